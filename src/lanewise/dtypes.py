@@ -1,0 +1,179 @@
+"""Scalars, vectors and structs, and their byte layout: C's, and the same on every device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """A number type. There is one instance of each, so compare with `is`."""
+
+    name: str
+    kind: Literal["b", "i", "u", "f"]
+    bits: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+    @cached_property
+    def size(self) -> int:
+        return self.bits // 8
+
+    @property
+    def alignment(self) -> int:
+        return self.size
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.size}")
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @cached_property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.kind == "i" else 0
+
+    @cached_property
+    def highest(self) -> int:
+        return 1 if self.kind == "b" else self.lowest + (1 << self.bits) - 1
+
+    @property
+    def unsigned(self) -> Scalar:
+        """The unsigned integer of the same width."""
+        return SCALARS[f"u{self.bits}"]
+
+    def holds(self, value: int) -> bool:
+        return self.lowest <= value <= self.highest
+
+    def wrap(self, value: int) -> int:
+        return (value - self.lowest) % (1 << self.bits) + self.lowest
+
+
+BOOL = Scalar("bool", "b", 8)
+I8, I16, I32, I64 = (Scalar(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (Scalar(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
+F16, F32, F64 = (Scalar(f"f{bits}", "f", bits) for bits in (16, 32, 64))
+SCALARS = {scalar.name: scalar for scalar in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64)}
+
+INT = Scalar("int", "i", 64)
+"""Python's `int`, which never wraps. The front end gives it a width, so the IR never sees it."""
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A fixed number of elements: a small vector, or an array inside a struct."""
+
+    element: Type
+    length: int
+
+    def __repr__(self) -> str:
+        return f"Vector[{self.element}, {self.length}]"
+
+    @property
+    def size(self) -> int:
+        return self.element.size * self.length
+
+    @property
+    def alignment(self) -> int:
+        return self.element.alignment
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        inner = self.element.numpy
+        return np.dtype((inner.base, (self.length, *inner.shape)))
+
+
+class Field(NamedTuple):
+    name: str
+    type: Type
+    offset: int
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: tuple[tuple[str, Type], ...]
+    declaration: type | None = None
+    """The class that holds its methods. A plain NumPy record has none."""
+
+    def __repr__(self) -> str:
+        if self.declaration is not None:
+            return self.declaration.__name__
+        return f"struct({', '.join(f'{name}: {member}' for name, member in self.members)})"
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        fields, end = {}, 0
+        for name, member in self.members:
+            fields[name] = Field(name, member, round_up(end, member.alignment))
+            end = fields[name].offset + member.size
+        return fields
+
+    @cached_property
+    def alignment(self) -> int:
+        return max(member.alignment for _, member in self.members)
+
+    @cached_property
+    def size(self) -> int:
+        *_, last = self.fields.values()
+        return round_up(last.offset + last.type.size, self.alignment)
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        # The metadata lets an array remember its class, and so its methods.
+        members = [(name, member.numpy) for name, member in self.members]
+        return np.dtype(members, align=True, metadata={"lanewise": self.declaration})
+
+
+Type = Scalar | Vector | Struct
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def leaves(type: Type, offset: int = 0) -> Iterator[tuple[Scalar, int]]:
+    """The scalars that a value is made of, in order, each with its byte offset."""
+    match type:
+        case Scalar():
+            yield type, offset
+        case Vector(element, length):
+            for index in range(length):
+                yield from leaves(element, offset + index * element.size)
+        case Struct():
+            for field in type.fields.values():
+                yield from leaves(field.type, offset + field.offset)
+
+
+def from_numpy(dtype: np.dtype[Any]) -> Type:
+    if dtype.subdtype is not None:
+        type = from_numpy(dtype.base)
+        for length in reversed(dtype.shape):
+            type = Vector(type, length)
+        return type
+    if dtype.names:
+        members = tuple((name, from_numpy(dtype[name])) for name in dtype.names)
+        struct = Struct(members, (dtype.metadata or {}).get("lanewise"))
+        if struct.numpy != dtype:
+            raise TypeError(f"{dtype} is not laid out as a C struct: make the dtype with align=True")
+        return struct
+    for scalar in SCALARS.values():
+        if scalar.numpy == dtype:
+            return scalar
+    if not dtype.isnative:
+        raise TypeError(f"{dtype} has a foreign byte order: convert it with .astype(dtype.newbyteorder())")
+    raise TypeError(f"kernels have no {dtype}: use bool, an integer, a float or a struct of those")

@@ -1,0 +1,72 @@
+"""The Python values that were compiled into a kernel, so that a launch can see whether one has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+MISSING = object()
+"""The value of a global that was looked for, and found among the builtins instead."""
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """One thing that the front end read.
+
+    global     `holder.get(name, MISSING) is value`, for a function's globals
+    attribute  `getattr(holder, name, MISSING) is value`, for modules, objects and closure cells
+    contents   `fingerprint(holder) == value`, for lists, dicts and NumPy arrays
+    """
+
+    kind: Literal["global", "attribute", "contents"]
+    holder: Any
+    name: str
+    value: object
+
+    def holds(self) -> bool:
+        if self.kind == "contents":
+            return fingerprint(self.holder) == self.value
+        if self.kind == "global":
+            now = self.holder.get(self.name, MISSING)
+        else:
+            try:
+                now = getattr(self.holder, self.name, MISSING)
+            except ValueError:  # an emptied closure cell
+                return False
+        return now is self.value or fingerprint(now) == fingerprint(self.value)
+
+
+class _Identity:
+    """Equal only for the same object, which it keeps alive so that its id is not used again."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def fingerprint(value: object) -> Hashable:
+    """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    match value:
+        case None | int() | str() | bytes() | range():
+            return type(value), value
+        case float():
+            return type(value), value.hex()
+        case np.generic() | np.ndarray():
+            return value.dtype, value.shape, value.tobytes()
+        case np.dtype():
+            return value, _Identity((value.metadata or {}).get("lanewise"))
+        case bytearray():
+            return bytearray, bytes(value)
+        case tuple() | list() | set() | frozenset():
+            return type(value), tuple(map(fingerprint, value))
+        case dict():
+            return dict, tuple(map(fingerprint, value.items()))
+    return _Identity(value)

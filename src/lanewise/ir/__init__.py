@@ -1,0 +1,1 @@
+"""The structured IR. `nodes` and `ops` together are its specification."""

@@ -1,0 +1,32 @@
+"""Lays out the argument block of a kernel that is ready to run."""
+
+from __future__ import annotations
+
+from lanewise.dtypes import U32, U64, Scalar, round_up
+from lanewise.ir.nodes import Kernel, Param, Report
+from lanewise.ir.walk import memories, operands, walk, written_memories
+from lanewise.layout import Layout, Slot, Source
+
+REPORT = Source("report")
+FIRST_MESSAGE = Param(U32, Source("first_message"))
+
+
+def lay_out(kernel: Kernel) -> Layout:
+    used = memories(kernel)
+    types: dict[Source, Scalar] = {memory.source: U64 for memory in used if memory.source}
+    written = {memory.source for memory in written_memories(kernel)} | {REPORT}
+    for statement in walk([kernel.body]):
+        types.update((arg.source, arg.type) for arg in operands(statement) if isinstance(arg, Param))
+        if isinstance(statement, Report):
+            types |= {REPORT: U64, FIRST_MESSAGE.source: U32}
+    slots, offset = [], 0
+    for source in sorted(types, key=lambda source: -types[source].size):
+        slots.append(Slot(source, types[source], offset, source in written))
+        offset += types[source].size
+    return Layout(
+        slots=tuple(slots),
+        size=round_up(max(offset, 1), 8),
+        threads=kernel.threads,
+        subgroup_size=kernel.subgroup_size if kernel.hardware_subgroups else None,
+        shared_bytes=sum(memory.size for memory in used if memory.space == "shared"),
+    )

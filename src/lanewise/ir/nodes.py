@@ -1,0 +1,222 @@
+"""The nodes of the IR: a tree of `If`, `Block`, `Loop`, `Break` and instructions over scalars.
+
+Structure is the meaning. Invocations part at an `If` or a `Break`, and rejoin at the end of the
+`If`, `Block` or `Loop` that they leave. A collective involves those that reach it together.
+
+A `Value` is assigned once, and is visible from there to the end of its statement list. What leaves a
+list goes through a `Var`. Structs, vectors, tuples and array views exist only in the front end.
+Nodes are never changed once the front end is done: passes build new ones.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lanewise.dtypes import BOOL, Scalar, Type, round_up
+from lanewise.errors import Span
+from lanewise.layout import Source
+from lanewise.report import Message
+
+Order = Literal["relaxed", "acquire", "release", "acq_rel"]
+Scope = Literal["subgroup", "workgroup", "device", "system"]
+Space = Literal["device", "shared", "local", "constant"]
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: Scalar
+
+
+@dataclass(eq=False, slots=True)
+class Const(Value):
+    """`value` is exactly representable in `type`. Constants with the same bits are equal."""
+
+    value: bool | int | float
+
+    def _key(self) -> tuple[Scalar, object]:
+        return self.type, struct.pack("d", self.value) if self.type.is_float else self.value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
+
+
+@dataclass(unsafe_hash=True, slots=True)
+class Param(Value):
+    """A scalar of 32 or 64 bits from the launch's argument block, visible everywhere."""
+
+    source: Source
+    non_negative: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Var:
+    """A mutable scalar of one invocation.
+
+    It holds an unspecified value, which may be copied and computed with, each time control enters the
+    innermost statement list that contains all its reads and writes.
+    """
+
+    type: Scalar
+    name: str = ""
+    """For people to read. Any text, and not unique."""
+
+
+@dataclass(eq=False, slots=True)
+class Memory:
+    """Something to load from and store to. An access gives a signed index in units of its own type.
+
+    device    An argument. Index 0 is at the address in its slot, and indices may be negative. It is
+              accessed at any type, and may overlap other device memory.
+    shared    `length` elements of `type` per workgroup, aligned to 16 bytes, not initialised.
+    local     The same per invocation.
+    constant  The elements in `data`.
+    """
+
+    name: str
+    space: Space
+    type: Scalar | None = None
+    length: int = 0
+    source: Source | None = None
+    data: tuple[int | float, ...] = ()
+    scratch: bool = False
+    """Shared memory through which Lanewise's own collectives talk, and which users cannot see."""
+    span: Span | None = None
+
+    @property
+    def size(self) -> int:
+        return round_up(self.length * self.type.size, 16) if self.type else 0
+
+
+@dataclass(eq=False, slots=True)
+class Label:
+    """Names a `Block` or `Loop`, so that passes can rebuild one without touching its `Break`s."""
+
+
+@dataclass(eq=False, slots=True)
+class Instr:
+    """An op of `ops.OPS`. Those that need more than operands are of a subclass."""
+
+    op: str
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    span: Span
+    strict: bool = field(default=False, kw_only=True)
+    """On `add`, `sub`, `mul` and `neg`. Integers: does not overflow. Floats: is never fused."""
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+
+@dataclass(eq=False, slots=True)
+class VarAccess(Instr):
+    """`read` and `write`."""
+
+    var: Var
+
+
+@dataclass(eq=False, slots=True)
+class Access(Instr):
+    """`load`, `store`, `forget` and the atomics. Only atomics heed `order` and `scope`."""
+
+    memory: Memory
+    order: Order = "relaxed"
+    scope: Scope = "device"
+
+    @property
+    def type(self) -> Scalar:
+        return self.results[0].type if self.results else self.args[1].type
+
+
+@dataclass(eq=False, slots=True)
+class Sync(Instr):
+    """The collectives and `fence`. Only `barrier` and `fence` heed `order`."""
+
+    scope: Scope
+    order: Order = "relaxed"
+
+
+@dataclass(eq=False, slots=True)
+class Report(Instr):
+    """`check` and `print`."""
+
+    message: int
+    """An index into `Kernel.messages`."""
+
+
+@dataclass(eq=False, slots=True)
+class Breakpoint(Instr):
+    """Its operands are the leaves of `variables`. Only the `check` target ever sees one."""
+
+    variables: tuple[tuple[str, Type], ...]
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Value
+    then: list[Statement]
+    otherwise: list[Statement]
+    span: Span
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Runs once. An inlined call is one, and so is the body of a loop that has a `continue`."""
+
+    label: Label
+    body: list[Statement]
+    span: Span
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Runs until every invocation has left. All finish one iteration before any starts the next."""
+
+    label: Label
+    body: list[Statement]
+    span: Span
+    trips: Literal["constant", "counted", "unknown"] = "unknown"
+    """Whether a bound on the iterations is known when compiling, on entry, or not at all."""
+
+
+@dataclass(eq=False, slots=True)
+class Break:
+    """Leaves an enclosing `Block` or `Loop`, however far out. It is the last statement of its list."""
+
+    label: Label
+    span: Span
+
+
+Statement = Instr | If | Block | Loop | Break
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """What every thread of a one-dimensional hardware workgroup runs.
+
+    The body itself turns away padding and the tail of `.over`.
+    """
+
+    name: str
+    body: Block
+    """Leaving it ends the invocation."""
+    workgroup: tuple[int, ...]
+    """As the user sees it, with as many axes as the grid."""
+    subgroup_size: int
+    messages: tuple[Message, ...] = ()
+    fast_math: bool = False
+    hardware_subgroups: bool = True
+    """False once nothing depends on the target's subgroups: `local_index` is then any one numbering."""
+
+    @property
+    def threads(self) -> int:
+        return round_up(math.prod(self.workgroup), self.subgroup_size)

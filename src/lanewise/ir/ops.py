@@ -1,0 +1,174 @@
+"""The op table. An op is defined here once: signature, effects, and its meaning in NumPy.
+
+A signature reads `operands -> results`. `T` is one type throughout, of the kinds given; `R` is a type
+that the instruction chooses; `index` is `i32` or `i64`; `*` repeats the last entry any number of times.
+
+Types of 8 and 16 bits are only moved and converted: arithmetic has 32 or 64. No op traps. Where an op's
+result is called unspecified, it is still some value, and harmless unless it is used.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from lanewise.dtypes import Scalar
+from lanewise.ir import meaning
+
+Effect = Literal["pure", "reads", "writes", "collective"]
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+    kinds: str
+    """What `T` may be: `b`ool, `i`nteger, `u`nsigned or `f`loat, and with `n`, narrow ones too."""
+    effect: Effect
+    """A pure op depends on its operands and the invocation alone. Only `writes` must stay if unused,
+    and `barrier`."""
+    meaning: Callable[..., Any] | None
+    """Over NumPy arrays, for ops that depend on their operands alone. It gets `R` first, if there is one."""
+
+
+OPS: dict[str, Op] = {}
+
+
+def _define(
+    name: str,
+    signature: str,
+    kinds: str = "",
+    meaning: Callable[..., Any] | None = None,
+    effect: Effect = "pure",
+) -> None:
+    operands, results = (tuple(side.split()) for side in signature.split("->"))
+    OPS[name] = Op(name, operands, results, kinds, effect, meaning)
+
+
+def evaluate(name: str, result: Scalar, operands: Sequence[Any]) -> Any:
+    """Applies an op's meaning to NumPy arrays or scalars. Call it under `np.errstate(all="ignore")`."""
+    op = OPS[name]
+    assert op.meaning is not None
+    return op.meaning(result.numpy, *operands) if op.results == ("R",) else op.meaning(*operands)
+
+
+# Integers wrap. Floats follow IEEE 754, with subnormals, rounding to nearest even.
+_define("add", "T T -> T", "iuf", np.add)
+_define("sub", "T T -> T", "iuf", np.subtract)
+_define("mul", "T T -> T", "iuf", np.multiply)
+_define("neg", "T -> T", "iuf", np.negative)
+_define("div", "T T -> T", "f", np.divide)
+_define("fma", "T T T -> T", "f", meaning.fma)
+# As in C. Unspecified for a zero divisor, and for the lowest value over -1.
+_define("quot", "T T -> T", "iu", meaning.quot)
+_define("rem", "T T -> T", "iu", np.fmod)
+_define("min", "T T -> T", "iu", np.minimum)
+_define("max", "T T -> T", "iu", np.maximum)
+_define("mulhi", "T T -> T", "iu", meaning.mulhi)
+_define("add_overflows", "T T -> bool", "i", meaning.add_overflows)
+_define("sub_overflows", "T T -> bool", "i", meaning.sub_overflows)
+_define("mul_overflows", "T T -> bool", "i", meaning.mul_overflows)
+
+_define("and", "T T -> T", "biu", np.bitwise_and)
+_define("or", "T T -> T", "biu", np.bitwise_or)
+_define("xor", "T T -> T", "biu", np.bitwise_xor)
+_define("not", "T -> T", "biu", np.invert)
+# Unspecified unless 0 <= count < width. `shr` of a signed type copies the sign.
+_define("shl", "T T -> T", "iu", np.left_shift)
+_define("shr", "T T -> T", "iu", np.right_shift)
+# Of zero, `clz` and `ctz` give the width.
+_define("popcount", "T -> i32", "u", meaning.popcount)
+_define("clz", "T -> i32", "u", meaning.clz)
+_define("ctz", "T -> i32", "u", meaning.ctz)
+
+# With a NaN, only `ne` is true.
+_define("eq", "T T -> bool", "iuf", np.equal)
+_define("ne", "T T -> bool", "iuf", np.not_equal)
+_define("lt", "T T -> bool", "iuf", np.less)
+_define("le", "T T -> bool", "iuf", np.less_equal)
+# 0 <= index < length, for a length that is not negative: one unsigned comparison.
+_define("within", "T T -> bool", "i", lambda index, length: (index >= 0) & (index < length))
+_define("select", "bool T T -> T", "biufn", np.where)
+
+# Integers wrap and floats round. Float to integer truncates, is unspecified out of range, and has no narrow
+# type on either side. `f16` pairs only with wider floats. `bool` only becomes a wide type, as 0 or 1.
+_define("convert", "T -> R", "biufn", lambda dtype, x: x.astype(dtype))
+# Float to integer, clamped, and NaN to 0.
+_define("saturate", "T -> R", "f", meaning.saturate)
+# Between types of one width, one of them a float.
+_define("bitcast", "T -> R", "iufn", lambda dtype, x: x.view(dtype))
+# The two halves of 64 bits, and back, without needing 64-bit integers for an `f64`.
+_define("low_word", "T -> u32", "iuf", lambda x: x.view(np.uint64).astype(np.uint32))
+_define("high_word", "T -> u32", "iuf", lambda x: (x.view(np.uint64) >> np.uint64(32)).astype(np.uint32))
+_define("from_words", "u32 u32 -> R", "", meaning.from_words)
+
+# Exact, with C's special cases.
+for _name in ("abs", "floor", "ceil", "trunc", "rint", "sqrt"):
+    _define(_name, "T -> T", "f", getattr(np, _name))
+for _name in ("copysign", "fmod", "nextafter"):
+    _define(_name, "T T -> T", "f", getattr(np, _name))
+_define("ldexp", "T i32 -> T", "f", np.ldexp)
+
+# Within 4 ULP unless the kernel has `fast_math`, with C's special cases.
+for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"):
+    _define(_name, "T -> T", "f", meaning.in_double(getattr(np, _name)))
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    _define(_name, "T -> T", "f", meaning.in_double(getattr(np, _name)))
+    _define(f"a{_name}", "T -> T", "f", meaning.in_double(getattr(np, f"arc{_name}")))
+for _name, _function in (("atan2", np.arctan2), ("pow", np.power), ("hypot", np.hypot)):
+    _define(_name, "T T -> T", "f", meaning.in_double(_function))
+_define("rsqrt", "T -> T", "f", meaning.in_double(lambda x: 1 / np.sqrt(x)))
+for _name in ("erf", "erfc"):
+    _define(_name, "T -> T", "f", meaning.in_double(np.vectorize(getattr(math, _name), otypes="d")))
+
+# Who this invocation is. `local_index` is `subgroup_id * subgroup_size + lane`. x is the grid's last axis.
+for _name in ("local_index", "subgroup_id", "lane"):
+    _define(_name, "-> i32")
+for _name in ("group_x", "group_y", "group_z"):
+    _define(_name, "-> u32")
+
+_define("read", "-> R", effect="reads")
+_define("write", "T ->", "biufn", effect="writes")
+
+# Memory never holds `bool`. Two or four values of 32 bits, or two of 64, move as one access to neighbouring
+# elements, aligned to their total size. A `load`'s further operands are the conditions, already given to
+# `check`, without which its index is not valid; they are gone before any emitter runs.
+_define("load", "index bool * -> R *", effect="reads")
+_define("store", "index T * ->", "iufn", effect="writes")
+# Every element of a local memory becomes uninitialised. Only the `check` target ever sees it.
+_define("forget", "->", effect="writes")
+
+# On device or shared memory, with C++'s meaning. Each gives the old value. For floats, `atomic_cas`
+# (expected, desired) compares bits; `atomic_min` and `atomic_max` propagate NaN and put -0 below +0.
+_define("atomic_load", "index -> R", effect="writes")
+_define("atomic_store", "index T ->", "iuf", effect="writes")
+for _name in ("add", "min", "max", "exchange"):
+    _define(f"atomic_{_name}", "index T -> T", "iuf", effect="writes")
+for _name in ("and", "or", "xor"):
+    _define(f"atomic_{_name}", "index T -> T", "iu", effect="writes")
+_define("atomic_cas", "index T T -> T", "iuf", effect="writes")
+_define("fence", "->", effect="writes")
+
+# Over a subgroup or a workgroup. With order "acq_rel" a barrier orders all memory among those who reach it
+# together; with "relaxed", scratch memory alone.
+_define("barrier", "->", effect="collective")
+_define("any", "bool -> bool", effect="collective")
+# True only if every thread of the group is here, though it may be False even then. It lets a collective
+# take a shorter way to the same result, and becomes a constant before any emitter runs.
+_define("converged", "-> bool", effect="collective")
+# Over a subgroup. A ballot has one word for every 32 lanes, with zeros for absent ones. A shuffle's lane is
+# within the subgroup; if that lane is absent, the result is unspecified.
+_define("ballot", "bool -> u32 *", effect="collective")
+_define("shuffle", "u32 i32 -> u32", effect="collective")
+
+# A fault unless the condition holds. The further operands fill the holes of the message.
+_define("check", "bool any * ->", effect="writes")
+_define("print", "any * ->", effect="writes")
+# A condition that holds by construction, even after a fault. It is gone before any emitter runs.
+_define("assume", "bool ->", effect="writes")
+_define("breakpoint", "any * ->", effect="writes")

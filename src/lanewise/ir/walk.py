@@ -1,0 +1,46 @@
+"""Reading a tree of statements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from lanewise.ir.nodes import Access, Block, If, Instr, Kernel, Loop, Memory, Statement, Value
+
+
+def bodies(statement: Statement) -> tuple[list[Statement], ...]:
+    if isinstance(statement, If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, Block | Loop) else ()
+
+
+def operands(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, Instr):
+        return statement.args
+    return (statement.condition,) if isinstance(statement, If) else ()
+
+
+def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, in source order."""
+    stack = [iter(statements)]
+    while stack:
+        for statement in stack[-1]:
+            yield statement
+            if not isinstance(statement, Instr):
+                stack.extend(iter(body) for body in reversed(bodies(statement)))
+                break
+        else:
+            stack.pop()
+
+
+def instructions(kernel: Kernel) -> Iterator[Instr]:
+    return (statement for statement in walk([kernel.body]) if isinstance(statement, Instr))
+
+
+def memories(kernel: Kernel) -> list[Memory]:
+    """In order of first use."""
+    return list(dict.fromkeys(instr.memory for instr in instructions(kernel) if isinstance(instr, Access)))
+
+
+def written_memories(kernel: Kernel) -> set[Memory]:
+    accesses = (instr for instr in instructions(kernel) if isinstance(instr, Access))
+    return {access.memory for access in accesses if access.op not in ("load", "atomic_load")}

@@ -1,0 +1,54 @@
+"""How a compiled kernel is launched: one block of bytes holds every argument."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from lanewise.dtypes import Scalar
+
+Role = Literal["array", "shape", "stride", "value", "grid", "groups", "base", "report", "first_message"]
+
+
+class Source(NamedTuple):
+    """Where the host finds what goes into a slot.
+
+    array          the address of the first element of `argument`
+    shape, stride  of `argument` along axis `part`; strides count elements
+    value          scalar number `part` of `argument`, in the order of `dtypes.leaves`
+    grid, groups   invocations and workgroups of the whole launch along hardware axis `part` (0 is x)
+    base           the first workgroup of this piece of the launch along hardware axis `part`
+    report         the address of the device's report buffer
+    first_message  the number under which the device knows this kernel's first message
+    """
+
+    role: Role
+    argument: str = ""
+    part: int = 0
+
+
+@dataclass(frozen=True)
+class Slot:
+    source: Source
+    type: Scalar
+    """Of 32 or 64 bits. Addresses are `u64`."""
+    offset: int
+    written: bool = False
+    """Whether the kernel may write through this address."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    slots: tuple[Slot, ...]
+    """By rising offset, each naturally aligned, little-endian. What a kernel never uses has no slot."""
+    size: int
+    threads: int
+    """The hardware workgroup, which has one axis."""
+    subgroup_size: int | None
+    """The hardware subgroup that the code relies on, if any."""
+    shared_bytes: int
+
+
+class Code(NamedTuple):
+    source: str | None
+    binary: bytes | None

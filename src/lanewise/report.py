@@ -1,0 +1,51 @@
+"""How kernels tell the host of faults and `print` calls: through one buffer of `u32` words per device.
+
+Text never enters generated code. A kernel writes a message's number and its values, and the host
+formats them. A value of 64 bits takes two words, the low one first; any other is widened to one
+(signed integers by sign, `f16` to `f32`).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lanewise.dtypes import Scalar
+from lanewise.errors import Span
+
+FAULT_MESSAGE = 0
+"""Zero until the first fault claims it, by compare-and-swap, with its message's number."""
+FAULT_LOCAL_INDEX = 1
+FAULT_GROUP = 2
+"""Three words: x, y and z."""
+FAULT_VALUES = 5
+MAX_FAULT_WORDS = 16
+LOG_USED = 31
+"""Words claimed so far by atomic addition. Past `LOG_WORDS`, entries were dropped."""
+LOG = 32
+"""Entries of a message number and its values. The host zeroes what it has read; a zero ends the log."""
+LOG_WORDS = 1 << 20
+WORDS = LOG + LOG_WORDS
+
+
+class Hole(NamedTuple):
+    """A place in a message for one run-time scalar."""
+
+    type: Scalar
+    format: str = ""
+
+    @property
+    def words(self) -> int:
+        return 2 if self.type.bits == 64 else 1
+
+
+@dataclass(frozen=True)
+class Message:
+    parts: tuple[str | Hole, ...]
+    span: Span
+    exception: type[Exception] | None = None
+    """What a failed check raises. None for `print`."""
+
+    @property
+    def holes(self) -> list[Hole]:
+        return [part for part in self.parts if isinstance(part, Hole)]

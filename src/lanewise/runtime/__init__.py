@@ -1,0 +1,1 @@
+"""Raw memory, modules and launches: one module per API. Nothing here knows the IR."""

@@ -1,0 +1,40 @@
+"""What the compiler is told about the machine that it compiles for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+FEATURES = {
+    "f64": "64-bit floats",
+    "i64": "64-bit integers",
+    "atomic64": "64-bit atomics",
+    "acquire_release": "acquire and release across workgroups",
+    "system_scope": "atomics shared with the host",
+}
+"""What `supports` can be asked about."""
+
+MAX_GROUPS = 2**32 - 1
+"""Workgroups along one axis of a launch."""
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    """The kind of code: "llvm", "cuda", "spirv", or "check" for the interpreter."""
+    arch: str
+    subgroup_size: int
+    subgroups: Literal["reconverging", "plain", "emulated"]
+    """Whether the target's subgroups keep promise 2 themselves, need predication, or go unused."""
+    features: frozenset[str]
+    max_workgroup: int
+    max_shared_bytes: int
+    max_groups: tuple[int, int, int] = (MAX_GROUPS, MAX_GROUPS, MAX_GROUPS)
+    """The driver's grid limit in x, y and z. A larger launch is cut into pieces."""
+    traits: frozenset[str] = frozenset()
+    """Driver abilities and faults that change the code but not what a kernel may do."""
+
+    def supports(self, feature: str) -> bool:
+        if feature not in FEATURES:
+            raise ValueError(f"unknown feature {feature!r}: the features are {', '.join(FEATURES)}")
+        return feature in self.features
