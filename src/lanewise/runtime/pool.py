@@ -1,0 +1,79 @@
+"""A caching allocator over any API's own, which is slow and whose `free` must wait for the device.
+
+Work runs in the order it is queued, so a freed block can be handed out again at once: whatever its next
+owner queues runs after all that its last owner did.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from lanewise.dtypes import round_up
+from lanewise.runtime.base import ALIGNMENT
+
+
+def size_class(size: int) -> int:
+    """`size` rounded up to one of eight steps per doubling, so that near sizes share blocks."""
+    return round_up(size, max(ALIGNMENT, 1 << size.bit_length() >> 4))
+
+
+class Pool:
+    """`acquire(size)` gives an aligned address or raises `MemoryError`. `release(addresses)` waits for queued
+    work and gives blocks back to the API. They are called by one thread at a time, and never from `free`.
+
+    The pool does not grow while more than `max_idle` bytes lie unused in it: it releases them first.
+    """
+
+    def __init__(
+        self, acquire: Callable[[int], int], release: Callable[[list[int]], None], max_idle: int
+    ) -> None:
+        self._acquire = acquire
+        self._release = release
+        self._max_idle = max_idle
+        self._lock = threading.Lock()
+        self._freed: deque[int] = deque()
+        self._sizes: dict[int, int] = {}
+        """Of the blocks that are handed out or in `_freed`."""
+        self._idle: defaultdict[int, list[int]] = defaultdict(list)
+
+    def allocate(self, size: int) -> int:
+        exact, rounded = round_up(size, ALIGNMENT), size_class(size)
+        with self._lock:
+            self._shelve_freed()
+            for length in (rounded, exact):
+                if blocks := self._idle.get(length):
+                    return self._hand_out(blocks.pop(), length)
+            if sum(length * len(blocks) for length, blocks in self._idle.items()) > self._max_idle:
+                self._release_idle()
+            try:
+                return self._hand_out(self._acquire(rounded), rounded)
+            except MemoryError:
+                self._release_idle()
+            return self._hand_out(self._acquire(exact), exact)
+
+    def free(self, address: int) -> None:
+        # No lock: the garbage collector may run a finalizer in the very thread that holds it.
+        self._freed.append(address)
+
+    def trim(self) -> None:
+        """Gives every unused block back to the API."""
+        with self._lock:
+            self._release_idle()
+
+    def _hand_out(self, address: int, size: int) -> int:
+        self._sizes[address] = size
+        return address
+
+    def _shelve_freed(self) -> None:
+        while self._freed:
+            address = self._freed.popleft()
+            self._idle[self._sizes.pop(address)].append(address)
+
+    def _release_idle(self) -> None:
+        self._shelve_freed()
+        addresses = [address for blocks in self._idle.values() for address in blocks]
+        self._idle.clear()
+        if addresses:
+            self._release(addresses)
