@@ -1,0 +1,124 @@
+"""The IR as text. Kernels that print alike compile alike, so the text also serves as a cache key."""
+
+from __future__ import annotations
+
+import struct
+
+from lanewise.ir.nodes import (
+    Access,
+    Block,
+    Break,
+    Breakpoint,
+    Const,
+    If,
+    Instr,
+    Kernel,
+    Label,
+    Loop,
+    Memory,
+    Param,
+    Report,
+    Statement,
+    Sync,
+    Value,
+    Var,
+    VarAccess,
+)
+from lanewise.layout import Source
+from lanewise.report import Message
+
+
+def show(kernel: Kernel, spans: bool = False) -> str:
+    """Everything is numbered in order of first appearance. `spans` adds each statement's file and line."""
+    printer = _Printer(spans)
+    printer.statements([kernel.body], "")
+    flags = " fast_math" * kernel.fast_math + " hardware_subgroups" * kernel.hardware_subgroups
+    header = f"kernel {kernel.name!r} workgroup={kernel.workgroup} subgroup={kernel.subgroup_size}{flags}"
+    messages = [f"message {number} {_message(message)}" for number, message in enumerate(kernel.messages)]
+    memories = [f"{name} = {_memory(memory)}" for memory, name in printer.memories.items()]
+    variables = [f"{name}: {var.type} {var.name!r}" for var, name in printer.variables.items()]
+    return "\n".join([header, *messages, *memories, *variables, *printer.lines, ""])
+
+
+def _number(value: bool | int | float) -> str:
+    return repr(value) if value == value else f"nan({struct.pack('>d', value).hex()})"
+
+
+def _source(source: Source) -> str:
+    return f"{source.role}({source.argument!r}, {source.part})"
+
+
+def _message(message: Message) -> str:
+    parts = (
+        repr(part) if isinstance(part, str) else f"{{{part.type}:{part.format}}}" for part in message.parts
+    )
+    return " ".join([message.exception.__name__ if message.exception else "print", *parts])
+
+
+def _memory(memory: Memory) -> str:
+    words = [memory.space, repr(memory.name)]
+    if memory.type:
+        words.append(f"{memory.type}[{memory.length}]")
+    if memory.source:
+        words.append(_source(memory.source))
+    if memory.scratch:
+        words.append("scratch")
+    return " ".join([*words, *map(_number, memory.data)])
+
+
+class _Printer:
+    def __init__(self, spans: bool) -> None:
+        self.spans = spans
+        self.lines: list[str] = []
+        self.values: dict[Value, str] = {}
+        self.labels: dict[Label, str] = {}
+        self.variables: dict[Var, str] = {}
+        self.memories: dict[Memory, str] = {}
+
+    def value(self, value: Value) -> str:
+        if isinstance(value, Const):
+            return f"{_number(value.value)}:{value.type}"
+        if isinstance(value, Param):
+            return f"{_source(value.source)}:{value.type}{'+' * value.non_negative}"
+        return self.values.setdefault(value, f"%{len(self.values)}")
+
+    def label(self, label: Label) -> str:
+        return self.labels.setdefault(label, f"L{len(self.labels)}")
+
+    def statements(self, statements: list[Statement], indent: str) -> None:
+        for statement in statements:
+            where = f"  # {statement.span.file!r}:{statement.span.line}" if self.spans else ""
+            match statement:
+                case Instr():
+                    self.lines.append(f"{indent}{self.instruction(statement)}{where}")
+                case If(condition, then, otherwise):
+                    self.lines.append(f"{indent}if {self.value(condition)}:{where}")
+                    self.statements(then, indent + "  ")
+                    if otherwise:
+                        self.lines.append(f"{indent}else:")
+                        self.statements(otherwise, indent + "  ")
+                case Block(label, body) | Loop(label, body):
+                    kind = f"{statement.trips} loop" if isinstance(statement, Loop) else "block"
+                    self.lines.append(f"{indent}{kind} {self.label(label)}:{where}")
+                    self.statements(body, indent + "  ")
+                case Break(label):
+                    self.lines.append(f"{indent}break {self.label(label)}{where}")
+
+    def instruction(self, instr: Instr) -> str:
+        words = [f"{instr.op} strict" if instr.strict else instr.op]
+        match instr:
+            case VarAccess(var=var):
+                words.append(self.variables.setdefault(var, f"${len(self.variables)}"))
+            case Access(memory=memory):
+                words.append(self.memories.setdefault(memory, f"@{len(self.memories)}"))
+                if instr.op.startswith("atomic"):
+                    words += [instr.order, instr.scope]
+            case Sync():
+                words += [instr.scope, instr.order] if instr.op in ("barrier", "fence") else [instr.scope]
+            case Report():
+                words.append(f"message {instr.message}")
+            case Breakpoint():
+                words.append(repr(instr.variables))
+        text = " ".join([*words, *map(self.value, instr.args)])
+        results = ", ".join(f"{self.value(result)}: {result.type}" for result in instr.results)
+        return f"{results} = {text}" if results else text
