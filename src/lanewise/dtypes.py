@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,8 +58,13 @@ class Scalar:
         """The unsigned integer of the same width."""
         return SCALARS[f"u{self.bits}"]
 
-    def holds(self, value: int) -> bool:
-        return self.lowest <= value <= self.highest
+    def holds(self, value: float) -> bool:
+        """Whether `value` is in range. A float may need rounding, but not to infinity."""
+        if not self.is_float:
+            return self.lowest <= value <= self.highest
+        limits = np.finfo(self.numpy)
+        overflows_from = int(limits.max) + 2 ** (limits.maxexp - limits.nmant - 2)
+        return not overflows_from <= abs(value) < math.inf
 
     def wrap(self, value: int) -> int:
         return (value - self.lowest) % (1 << self.bits) + self.lowest
@@ -157,6 +163,15 @@ def leaves(type: Type, offset: int = 0) -> Iterator[tuple[Scalar, int]]:
         case Struct():
             for field in type.fields.values():
                 yield from leaves(field.type, offset + field.offset)
+
+
+def interchangeable(a: Type, b: Type) -> bool:
+    """Whether two types are the same, but for a plain NumPy record standing in for a declared struct."""
+    if isinstance(a, Vector) and isinstance(b, Vector):
+        return a.length == b.length and interchangeable(a.element, b.element)
+    if isinstance(a, Struct) and isinstance(b, Struct) and None in (a.declaration, b.declaration):
+        return a.numpy == b.numpy
+    return a == b
 
 
 def from_numpy(dtype: np.dtype[Any]) -> Type:

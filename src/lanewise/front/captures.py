@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -63,6 +64,10 @@ def fingerprint(value: object) -> Hashable:
             return value.dtype, value.shape, value.tobytes()
         case np.dtype():
             return value, _Identity((value.metadata or {}).get("lanewise"))
+        case MethodType():
+            return _Identity(value.__func__), _Identity(value.__self__)
+        case BuiltinMethodType():
+            return value
         case bytearray():
             return bytearray, bytes(value)
         case tuple() | list() | set() | frozenset():

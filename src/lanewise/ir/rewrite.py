@@ -24,7 +24,9 @@ def rewrite(kernel: Kernel, rule: Rule) -> Kernel:
                     case Instr(args=args) if any(arg in renamed for arg in args):
                         statement = replace(statement, args=tuple(renamed.get(arg, arg) for arg in args))
                     case If(condition, then, otherwise, span):
-                        statement = If(renamed.get(condition, condition), rebuild(then), rebuild(otherwise), span)
+                        statement = If(
+                            renamed.get(condition, condition), rebuild(then), rebuild(otherwise), span
+                        )
                     case Block() | Loop():
                         statement = replace(statement, body=rebuild(statement.body))
                 builder.span = statement.span

@@ -1,0 +1,50 @@
+"""What a kernel can name."""
+
+from lanewise.lang import atomic, subgroup, target, workgroup
+from lanewise.lang.functions import func
+from lanewise.lang.grid import global_id, grid_size, local_id, unroll
+from lanewise.lang.mask import Mask
+from lanewise.lang.memory import load_vector, local, shared, store_vector
+from lanewise.lang.numeric import bitcast, clz, ctz, fma, mulhi, popcount, rsqrt
+from lanewise.lang.scalars import bool, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from lanewise.lang.types import Array, Const, Vector, struct
+
+__all__ = [
+    "Array",
+    "Const",
+    "Mask",
+    "Vector",
+    "atomic",
+    "bitcast",
+    "bool",
+    "clz",
+    "ctz",
+    "f16",
+    "f32",
+    "f64",
+    "fma",
+    "func",
+    "global_id",
+    "grid_size",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "load_vector",
+    "local",
+    "local_id",
+    "mulhi",
+    "popcount",
+    "rsqrt",
+    "shared",
+    "store_vector",
+    "struct",
+    "subgroup",
+    "target",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "unroll",
+    "workgroup",
+]

@@ -1,0 +1,26 @@
+"""Operators for reductions and scans."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Operator = Callable[[T, T], T]
+
+
+def lesser(a: Any, b: Any) -> Any:
+    if isinstance(a, float) or isinstance(b, float):
+        return b if b < a or b != b else a
+    return min(a, b)
+
+
+def greater(a: Any, b: Any) -> Any:
+    if isinstance(a, float) or isinstance(b, float):
+        return b if a < b or b != b else a
+    return max(a, b)
+
+
+def associative(op: Any) -> Any:
+    """`op`, except that Python's `min` and `max`, which are not associative with NaN, propagate it."""
+    return lesser if op is min else greater if op is max else op

@@ -1,0 +1,30 @@
+"""Where an invocation is in its launch. `axis` indexes the launch's tuple, and the last runs fastest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from lanewise.lang.functions import only_in_kernels
+
+T = TypeVar("T")
+
+
+def global_id(axis: int | None = None) -> int:
+    """This invocation's index in the grid."""
+    raise only_in_kernels()
+
+
+def grid_size(axis: int | None = None) -> int:
+    """The number of invocations in the grid."""
+    raise only_in_kernels()
+
+
+def local_id(axis: int | None = None) -> int:
+    """This invocation's index in its workgroup."""
+    raise only_in_kernels()
+
+
+def unroll(values: Iterable[T]) -> Iterable[T]:
+    """Makes a `for` loop compile its body once for each value, which is then a compile-time one."""
+    return values

@@ -1,0 +1,89 @@
+"""Private operations, from which Lanewise's own kernel code builds the public ones."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeVar
+
+from lanewise.lang.functions import only_in_kernels
+
+T = TypeVar("T")
+Group = Literal["subgroup", "workgroup"]
+
+
+def op(name: str, *operands: Any, to: Any = None) -> Any:
+    """One pure op of the IR, with none of Python's corrections. `to` is the type of an `R` result."""
+    raise only_in_kernels()
+
+
+def trait(name: str) -> bool:
+    """Whether the target has this among its `traits`."""
+    raise only_in_kernels()
+
+
+def fault_unless(condition: bool, exception: type[Exception], text: str) -> None:
+    raise only_in_kernels()
+
+
+def settle(value: T) -> T:
+    """`value`, with its literals given their default types."""
+    raise only_in_kernels()
+
+
+def zero_like(value: T) -> T:
+    raise only_in_kernels()
+
+
+def same_bits(a: T, b: T) -> bool:
+    raise only_in_kernels()
+
+
+def record(declaration: type[T], **fields: Any) -> T:
+    """A struct with the methods of `declaration`, and fields of whatever types they have here."""
+    raise only_in_kernels()
+
+
+def local_index() -> int:
+    raise only_in_kernels()
+
+
+def lane() -> int:
+    """This invocation's index in its subgroup."""
+    raise only_in_kernels()
+
+
+def subgroup_size() -> int:
+    """The lanes in a subgroup, as a compile-time value."""
+    raise only_in_kernels()
+
+
+def converged(group: Group) -> bool:
+    """True only if the whole group is here. It may be False even then."""
+    raise only_in_kernels()
+
+
+def vote(group: Group, condition: bool) -> bool:
+    """Whether the condition holds for any participant."""
+    raise only_in_kernels()
+
+
+def ballot_words(condition: bool) -> Any:
+    """A vector of one `u32` for every 32 lanes."""
+    raise only_in_kernels()
+
+
+def read_lane(value: T, lane: Any) -> T:
+    """A shuffle whose lane is known to be in range."""
+    raise only_in_kernels()
+
+
+def barrier(group: Group, order: str) -> None:
+    raise only_in_kernels()
+
+
+def publish(board: str, subgroup: int, value: Any) -> None:
+    """Writes to one of the named boards in scratch memory, each of which has a slot for every subgroup."""
+    raise only_in_kernels()
+
+
+def fetch(board: str, subgroup: int, like: T) -> T:
+    raise only_in_kernels()

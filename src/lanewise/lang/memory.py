@@ -1,0 +1,28 @@
+"""Arrays that live inside a launch, and wide loads and stores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.lang.functions import only_in_kernels
+from lanewise.lang.types import Array, Vector
+
+
+def shared(dtype: Any, shape: int | tuple[int, ...]) -> Array[Any]:
+    """An array for the whole workgroup. It is not initialised."""
+    raise only_in_kernels()
+
+
+def local(dtype: Any, shape: int | tuple[int, ...]) -> Array[Any]:
+    """An array for this invocation alone. It is not initialised."""
+    raise only_in_kernels()
+
+
+def load_vector(array: Array[Any], start: int, length: int) -> Vector:
+    """`length` elements from `start` on, 16 bytes at a time where they are contiguous and aligned."""
+    raise only_in_kernels()
+
+
+def store_vector(array: Array[Any], start: int, values: Vector | tuple[Any, ...]) -> None:
+    """Stores `values` from `start` on, 16 bytes at a time where they are contiguous and aligned."""
+    raise only_in_kernels()

@@ -1,0 +1,108 @@
+"""Those of Python's own operators and functions that are best said in Python. The front end inlines them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise.lang.intrinsics import fault_unless, op
+
+_NO_DEFAULT: Any = object()
+
+
+def float_divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    remainder = math.fmod(a, b)
+    if b == 0:
+        return a / b, remainder
+    quotient = (a - remainder) / b
+    if remainder == 0:
+        remainder = math.copysign(0.0, b)
+    elif (b < 0) != (remainder < 0):
+        remainder += b
+        quotient -= 1
+    # The quotient is whole but for rounding.
+    return op("rint", quotient) if quotient else math.copysign(0.0, a / b), remainder
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    fault_unless(exponent >= 0, ValueError, "an integer to a negative power: make the base a float")
+    result = type(base)(1)
+    while exponent > 0:
+        if exponent & 1:
+            result *= base
+        exponent >>= 1
+        if exponent:
+            base *= base
+    return result
+
+
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    for value in iterable:
+        start += value
+    return start
+
+
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for value in iterable:
+        start *= value
+    return start
+
+
+def some(iterable: Any, /) -> bool:
+    for value in iterable:  # noqa: SIM110, as this is what `any` compiles to
+        if value:
+            return True
+    return False
+
+
+def every(iterable: Any, /) -> bool:
+    return not some(not value for value in iterable)
+
+
+def contains(iterable: Any, wanted: Any) -> bool:
+    return some(value == wanted for value in iterable)
+
+
+def extreme(iterable: Any, pick: Any, default: Any = _NO_DEFAULT) -> Any:
+    """`min` or `max` of something whose length is known only at run time."""
+    empty, best = True, 0 if default is _NO_DEFAULT else default
+    for value in iterable:
+        empty, best = False, value if empty else pick(best, value)
+    if default is _NO_DEFAULT:
+        fault_unless(not empty, ValueError, "min() or max() of an empty sequence")
+    return best
+
+
+def greatest_common_divisor(a: Any, b: Any) -> Any:
+    while b:
+        a, b = b, a % b
+    return abs(a)
+
+
+def logarithm(x: Any, base: Any) -> Any:
+    return math.log(x) / math.log(base)
+
+
+def degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+def radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+def is_nan(x: Any) -> Any:
+    return x != x
+
+
+def is_infinite(x: Any) -> bool:
+    return math.fabs(x) == math.inf
+
+
+def is_finite(x: Any) -> bool:
+    return math.fabs(x) < math.inf
+
+
+def split_whole(x: Any) -> tuple[Any, Any]:
+    whole = op("trunc", x * 1.0)
+    return math.copysign(0.0 if is_infinite(x) else x - whole, x), whole

@@ -1,0 +1,52 @@
+"""The public number types. Each is a NumPy dtype and a conversion."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from lanewise.dtypes import SCALARS, Scalar
+from lanewise.ir.meaning import saturate
+
+
+class Number:
+    """Calling a subclass converts: integers wrap, and a float truncates and saturates, NaN to 0."""
+
+    scalar: ClassVar[Scalar]
+    dtype: ClassVar[np.dtype[Any]]
+
+    def __new__(cls, value: Any = 0) -> Any:
+        with np.errstate(all="ignore"):
+            if cls.scalar.is_float:
+                return cls.dtype.type(value)
+            if isinstance(value, float | np.floating):
+                return saturate(cls.dtype, np.float64(value))[()]
+            return cls.dtype.type(cls.scalar.wrap(int(value)))
+
+
+def _declare(scalar: Scalar) -> type:
+    members = {"scalar": scalar, "dtype": scalar.numpy, "__numpy_dtype__": scalar.numpy}
+    return type(scalar.name, (Number,), {**members, "__module__": "lanewise", "__doc__": Number.__doc__})
+
+
+CLASSES = {scalar: builtins.bool if name == "bool" else _declare(scalar) for name, scalar in SCALARS.items()}
+
+bool: TypeAlias = builtins.bool
+
+if TYPE_CHECKING:
+    # So that literals and arithmetic pass a type checker as they pass the compiler.
+    i8: TypeAlias = int
+    i16: TypeAlias = int
+    i32: TypeAlias = int
+    i64: TypeAlias = int
+    u8: TypeAlias = int
+    u16: TypeAlias = int
+    u32: TypeAlias = int
+    u64: TypeAlias = int
+    f16: TypeAlias = float
+    f32: TypeAlias = float
+    f64: TypeAlias = float
+else:
+    _, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64 = CLASSES.values()

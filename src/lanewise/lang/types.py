@@ -1,0 +1,178 @@
+"""Annotations for arrays, constants, vectors and structs, and how Python's types and values map to ours."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import numbers
+import sys
+from collections.abc import Iterator
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
+
+import numpy as np
+
+from lanewise import dtypes
+from lanewise.dtypes import BOOL, F32, INT, Scalar, Struct, Type
+from lanewise.lang.scalars import CLASSES, Number
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+COMPILE_TIME = "compile time"
+
+Const: TypeAlias = Annotated[T, COMPILE_TIME]
+"""A parameter whose value is compiled in."""
+
+
+class Array(Protocol[T_co]):
+    """An array of any rank and strides. Without an element type, it takes any."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> Any: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+
+
+class Vector:
+    """A few values of one type, with arithmetic element by element.
+
+    `Vector[f32, 4]` is a type: an element of arrays, or an array inside a struct. `Vector(a, b, c)` is a
+    value. Its elements are `v[k]`, and the first four are also `v.x`, `v.y`, `v.z` and `v.w`.
+    """
+
+    def __init__(self, *elements: Any) -> None:
+        raise RuntimeError("Vector(...) works only inside a kernel: on the host, use a tuple or an array")
+
+    def __class_getitem__(cls, parameters: tuple[Any, Any]) -> type:
+        if not isinstance(parameters, tuple) or len(parameters) != 2:
+            raise TypeError("a vector type has an element type and a length: Vector[f32, 4]")
+        element, length = parameters
+        if get_origin(length) is Literal:
+            (length,) = get_args(length)
+        if not isinstance(length, numbers.Integral) or int(length) < 1:
+            raise TypeError(f"a vector's length is a positive integer, not {length!r}")
+        return public(dtypes.Vector(element_type(element), int(length)))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: int, value: Any) -> None: ...
+        def __iter__(self) -> Iterator[Any]: ...
+        def __len__(self) -> int: ...
+        def __neg__(self) -> Vector: ...
+        def __add__(self, other: Any) -> Vector: ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
+
+
+@dataclass_transform()
+def struct(cls: type[T]) -> type[T]:
+    """Makes a class of annotated fields a value type with C's layout, and a NumPy dtype.
+
+    Its methods, properties and operators can be used in kernels.
+    """
+    members = []
+    for name, annotation in inspect.get_annotations(cls).items():
+        if name == "dtype":
+            raise TypeError(f"{cls.__name__} cannot have a field called dtype: NumPy needs that name")
+        if isinstance(annotation, str):
+            annotation = eval(annotation, (frame := sys._getframe(1)).f_globals, frame.f_locals)
+        try:
+            members.append((name, element_type(annotation)))
+        except TypeError as error:
+            raise TypeError(f"field {name} of {cls.__name__}: {error}") from None
+    if not members or cls.__bases__ != (object,):
+        raise TypeError(f"struct {cls.__name__} needs at least one annotated field, and no base class")
+    layout = Struct(tuple(members), dataclasses.dataclass(cls))
+    for name, value in _type_attributes(layout).items():
+        setattr(cls, name, value)
+    return cls
+
+
+def _type_attributes(type: Type) -> dict[str, object]:
+    return {"__lanewise_type__": type, "dtype": type.numpy, "__numpy_dtype__": type.numpy}
+
+
+_UNDECLARED: dict[Type, type] = {}
+
+
+def public(of: Type) -> type:
+    """The class by which users know a type."""
+    if isinstance(of, Scalar):
+        return int if of is INT else CLASSES[of]
+    if isinstance(of, Struct) and of.declaration:
+        return of.declaration
+    if of not in _UNDECLARED:
+        _UNDECLARED[of] = type(str(of), (), _type_attributes(of))
+    return _UNDECLARED[of]
+
+
+def as_type(annotation: object) -> Type:
+    """The type that a class or a NumPy dtype stands for."""
+    if isinstance(annotation, np.dtype):
+        return dtypes.from_numpy(annotation)
+    if isinstance(annotation, type):
+        if issubclass(annotation, Number):
+            return annotation.scalar
+        if issubclass(annotation, np.generic):
+            return dtypes.from_numpy(np.dtype(annotation))
+        if found := {int: INT, float: F32, bool: BOOL}.get(annotation):
+            return found
+        if isinstance(own := vars(annotation).get("__lanewise_type__"), Type):
+            return own
+    name = getattr(annotation, "__name__", repr(annotation))
+    raise TypeError(f"{name} is not a kernel type: use bool, i8 to u64, f16 to f64, a Vector or a struct")
+
+
+def element_type(annotation: object) -> Type:
+    if (type := as_type(annotation)) is INT:
+        raise TypeError("int has no fixed width, so it cannot be an element or a field: use i32 or i64")
+    return type
+
+
+def type_of(value: object) -> Type | None:
+    """The type that a Python value has as a run-time argument, if it can be one."""
+    if isinstance(value, np.generic):
+        return dtypes.from_numpy(value.dtype) if value.dtype.kind in "biufV" else None
+    if isinstance(value, int | float):
+        return BOOL if isinstance(value, bool) else INT if isinstance(value, int) else F32
+    own = vars(type(value)).get("__lanewise_type__")
+    return own if isinstance(own, Struct) else None
+
+
+def flatten(value: Any, type: Type) -> list[Any]:
+    """The scalars of a Python value that is to have `type`, in the order of `dtypes.leaves`."""
+    if isinstance(type, Struct):
+        given = type_of(value)
+        if not isinstance(given, Struct) or not dtypes.interchangeable(given, type):
+            raise TypeError(f"expected {type}, got {value!r}")
+        field = value.__getitem__ if isinstance(value, np.void) else value.__getattribute__
+        return [leaf for name, member in type.members for leaf in flatten(field(name), member)]
+    if isinstance(type, dtypes.Vector):
+        if not isinstance(value, tuple | list | np.ndarray) or np.shape(value)[:1] != (type.length,):
+            raise TypeError(f"expected {type.length} values for {type}, got {value!r}")
+        return [leaf for element in value for leaf in flatten(element, type.element)]
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, int | float if type.is_float else int):
+        raise TypeError(f"expected {type}, got {value!r}")
+    if not type.holds(value):
+        raise OverflowError(f"{value} does not fit {type}")
+    return [float(value) if type.is_float else bool(value) if type is BOOL else int(value)]
