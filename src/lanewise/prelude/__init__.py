@@ -1,0 +1,30 @@
+"""Ops that a target lacks, written in the kernel language.
+
+A fallback has its op's name, takes the op's operands in order, and may use other ops that need a fallback
+in turn. Little is assumed of the target:
+
+- `add`, `sub` and `mul` round correctly, `div` is within 2.5 ULP, and `rsqrt` is good to 20 bits.
+- `fma` is fused only with the trait "fused_fma".
+- Arithmetic and comparisons may take subnormals for zero, so those are handled as bits.
+- Code for `f32` uses no 64-bit type, and code for `f64` no 64-bit integer.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.ir.nodes import Access, Instr
+from lanewise.lang.functions import Func
+from lanewise.prelude import atomics, exact, exponential, integers, logarithmic, roots, special, trigonometric
+from lanewise.target import Target
+
+_MODULES = (atomics, exact, exponential, integers, logarithmic, roots, special, trigonometric)
+_BY_NAME: dict[str, Func[..., Any]] = {f.function.__name__: f for module in _MODULES for f in module.OPS}
+_BY_NAME["abs"], _BY_NAME["pow"] = exact.fabs, logarithmic.power
+
+
+def fallback(instr: Instr, target: Target) -> Func[..., Any] | None:
+    """The function to inline in place of an instruction, or None if there is no way to emulate it."""
+    if isinstance(instr, Access) and instr.type.bits == 64 and not target.supports("atomic64"):
+        return None
+    return _BY_NAME.get(instr.op)

@@ -1,0 +1,167 @@
+"""Float ops that have one right answer: signs, rounding to integers, scaling, remainders and `fma`."""
+
+from __future__ import annotations
+
+import math
+
+from lanewise.lang import f32, func, i32, u32
+from lanewise.lang.intrinsics import op
+from lanewise.prelude.floats import (
+    FORMATS,
+    SIGN,
+    Real,
+    bottom,
+    exact_product,
+    exact_sum,
+    from_bits,
+    is_finite,
+    is_negative,
+    is_regular,
+    is_zero,
+    last_word,
+    nearest,
+    power_of_two,
+    precedes,
+    residual,
+    same_bits,
+    scale,
+    select,
+    times_sign,
+    top,
+    unpack,
+    with_top,
+)
+
+
+@func
+def fabs(x: Real) -> Real:
+    return with_top(x, top(x) & 0x7FFFFFFF)
+
+
+@func
+def copysign(x: Real, sign: Real) -> Real:
+    return with_top(x, top(x) & 0x7FFFFFFF | top(sign) & SIGN)
+
+
+@func(fuse=False)
+def rint(x: Real) -> Real:
+    whole = 1 / FORMATS[type(x)].epsilon
+    return select(abs(x) < whole, times_sign(abs(x) + whole - whole, x), x)
+
+
+@func(fuse=False)
+def trunc(x: Real) -> Real:
+    rounded: Real = op("rint", abs(x))
+    return times_sign(select(rounded > abs(x), rounded - 1, rounded), x)
+
+
+@func(fuse=False)
+def floor(x: Real) -> Real:
+    whole = trunc(x)
+    return select(is_negative(x) & (not same_bits(whole, x)), whole - 1, whole)
+
+
+@func(fuse=False)
+def ceil(x: Real) -> Real:
+    whole = trunc(x)
+    return select(is_negative(x) | same_bits(whole, x), whole, whole + 1)
+
+
+@func
+def _step(x: Real, outward: bool) -> Real:
+    """The neighbour of x that is further from zero, or nearer."""
+    change = select(outward, u32(1), u32(0xFFFFFFFF))
+    if type(x) is f32:
+        return with_top(x, top(x) + change)
+    low = bottom(x) + change
+    carries = select(outward, low, bottom(x)) == 0
+    return from_bits(type(x), select(carries, top(x) + change, top(x)), low)
+
+
+@func(fuse=False)
+def nextafter(x: Real, y: Real) -> Real:
+    start = select(is_zero(x), copysign(x, y), x)
+    moved = _step(start, precedes(start, y) != is_negative(start))
+    return select((x != x) | (y != y), math.nan, select(same_bits(start, y), y, moved))
+
+
+@func(fuse=False)
+def ldexp(x: Real, n: i32) -> Real:
+    m, e = unpack(x)
+    return select(is_regular(x), scale(times_sign(m, x), e + min(max(n, -4096), 4096)), x)
+
+
+@func(fuse=False)
+def fmod(x: Real, y: Real) -> Real:
+    """Long division, with as many bits at a step as keep each remainder exact."""
+    remainder, exponent = unpack(x)
+    divisor, last = unpack(y)
+    valid = is_finite(x) & (y == y) & (not is_zero(y))
+    result = select(valid, x, math.nan)
+    if valid & is_regular(x) & (exponent >= last):
+        inverse = 1 / divisor
+        while True:
+            bits = min(exponent - last, FORMATS[type(x)].digits - 6)
+            remainder *= power_of_two(type(x), bits)
+            remainder = residual(remainder, nearest(remainder * inverse)[0], divisor)
+            exponent -= bits
+            if exponent == last:
+                break
+        result = copysign(scale(select(remainder < 0, remainder + divisor, remainder), last), x)
+    return result
+
+
+@func
+def _unit(x: Real) -> Real:
+    """Stands in for x where only zeros, infinities, NaNs and signs decide a result."""
+    return select(is_regular(x), copysign(type(x)(1), x), x)
+
+
+@func(fuse=False)
+def fma(a: Real, b: Real, c: Real) -> Real:
+    """Boldo and Melquiond's way: add the two small parts rounding to odd, so the last rounding is right."""
+    digits = FORMATS[type(a)].digits
+    (a_digits, a_exponent), (b_digits, b_exponent), (c_digits, c_exponent) = unpack(a), unpack(b), unpack(c)
+    product, product_error = exact_product(times_sign(a_digits, a), times_sign(b_digits, b))
+
+    # A term far below the other only breaks ties, and does that as well from closer by.
+    gap = select(is_zero(c), 0, c_exponent - (a_exponent + b_exponent))
+    exponent = a_exponent + b_exponent + max(gap - (digits + 4), 0)
+    addend = c_digits * power_of_two(type(a), min(max(gap, -2 * digits - 4), digits + 4))
+    total, error = exact_sum(select(is_zero(c), 0.0, times_sign(addend, c)), product)
+
+    small, lost = exact_sum(error, product_error)
+    inexact_and_even = (lost != 0) & (last_word(small) & 1 == 0)
+    small = select(inexact_and_even, _step(small, is_negative(small) == is_negative(lost)), small)
+    total, error = exact_sum(total, small)
+
+    special = _unit(a) * _unit(b)
+    special = select((special == 0) & is_regular(c), c, special + _unit(c))
+    return select(is_regular(a) & is_regular(b) & is_finite(c), scale(total, exponent, error), special)
+
+
+@func(fuse=False)
+def div(a: Real, b: Real) -> Real:
+    """For a target whose own division is too loose. It cannot use that, so the first guess is `rsqrt`."""
+    epsilon = FORMATS[type(a)].epsilon
+    (dividend, a_exponent), (divisor, b_exponent) = unpack(a), unpack(b)
+    smaller = dividend < divisor
+    dividend = select(smaller, 2 * dividend, dividend)
+
+    guess = type(a)(op("rsqrt", f32(divisor)))
+    inverse = guess * guess
+    if type(a) is not f32:
+        inverse += inverse * (1 - inverse * divisor)
+    quotient = dividend * inverse
+    quotient += residual(dividend, quotient, divisor) * inverse
+
+    # It is now within one step of the answer, and the exact remainder tells whether to take it.
+    rest = residual(dividend, quotient, divisor)
+    step = select(abs(rest) > divisor * (epsilon / 2), copysign(type(a)(epsilon), rest), 0.0)
+    result = scale(quotient + step, a_exponent - b_exponent - i32(smaller), rest - step * divisor)
+
+    special = abs(_unit(a)) * select(is_zero(b), math.inf, select(abs(b) == math.inf, 0.0, abs(_unit(b))))
+    return times_sign(times_sign(select(is_regular(a) & is_regular(b), result, abs(special)), a), b)
+
+
+OPS = (fabs, copysign, rint, trunc, floor, ceil, nextafter, ldexp, fmod, fma, div)

@@ -1,0 +1,99 @@
+"""Square and cube roots, by Newton's method on the significand."""
+
+from __future__ import annotations
+
+import math
+
+from lanewise.lang import f32, func, i32, u32
+from lanewise.lang.intrinsics import op
+from lanewise.prelude.floats import (
+    CONSTANTS,
+    FORMATS,
+    Real,
+    exact_product,
+    is_negative,
+    is_regular,
+    is_zero,
+    madd,
+    polynomial,
+    power_of_two,
+    residual,
+    scale,
+    select,
+    times_sign,
+    unpack,
+)
+
+_CUBE_ROOT_OF_2, _CUBE_ROOT_OF_4 = 2 ** (1 / 3), 4 ** (1 / 3)
+
+
+@func
+def _in_fours(x: Real) -> tuple[Real, i32]:
+    """(m, e) with |x| = m * 4**e and 1 <= m < 4."""
+    m, e = unpack(x)
+    return select(e & 1 != 0, 2 * m, m), e >> 1
+
+
+@func
+def _refine(inverse_root: Real, m: Real) -> Real:
+    """Doubles the number of right bits."""
+    return madd(0.5 * inverse_root, madd(-m * inverse_root, inverse_root, 1.0), inverse_root)
+
+
+@func
+def _inverse_root(m: Real) -> Real:
+    """With well over half of its bits right."""
+    guess = type(m)(op("rsqrt", f32(m)))
+    return guess if type(m) is f32 else _refine(guess, m)
+
+
+@func(fuse=False)
+def sqrt(x: Real) -> Real:
+    epsilon = FORMATS[type(x)].epsilon
+    m, e = _in_fours(x)
+    inverse = _inverse_root(m)
+    root = m * inverse
+    root = madd(residual(m, root, root), 0.5 * inverse, root)
+
+    # It is now within one step of the answer, and the exact remainder tells whether to take it.
+    rest, half_step = residual(m, root, root), root * epsilon
+    root = select(rest > half_step, root + epsilon, select(rest <= -half_step, root - epsilon, root))
+    result = select(is_regular(x), root * power_of_two(type(x), e), x)
+    return select(is_negative(x) & (not is_zero(x)), math.nan, result)
+
+
+@func(fuse=False)
+def rsqrt(x: Real) -> Real:
+    m, e = _in_fours(x)
+    guess = _refine(polynomial(m, CONSTANTS[f32].rsqrt), m) if type(x) is f32 else _inverse_root(m)
+    result = select(x == math.inf, 0.0, _refine(guess, m) * power_of_two(type(x), -e))
+    result = select(is_negative(x) | (x != x), math.nan, result)
+    return select(is_zero(x), times_sign(type(x)(math.inf), x), result)
+
+
+@func(fuse=False)
+def cbrt(x: Real) -> Real:
+    m, e = unpack(x)
+    third = i32(u32(e + 3000) // 3) - 1000
+    extra = e - 3 * third
+    root = polynomial(m, CONSTANTS[type(x)].cbrt)
+    root = select(extra == 0, root, root * select(extra == 1, type(x)(_CUBE_ROOT_OF_2), _CUBE_ROOT_OF_4))
+    m *= power_of_two(type(x), extra)
+    if type(x) is not f32:
+        root += (m - root * root * root) / (3 * root * root)
+    square, error = exact_product(root, root)
+    root += (residual(m, square, root) - error * root) / (3 * square)
+    return select(is_regular(x), times_sign(root * power_of_two(type(x), third), x), x)
+
+
+@func(fuse=False)
+def hypot(x: Real, y: Real) -> Real:
+    (a, x_exponent), (b, y_exponent) = unpack(x), unpack(y)
+    e = max(x_exponent, y_exponent)
+    a *= power_of_two(type(x), max(x_exponent - e, -40))
+    b *= power_of_two(type(x), max(y_exponent - e, -40))
+    result = select((x != x) | (y != y), math.nan, scale(math.sqrt(madd(a, a, b * b)), e))
+    return select((abs(x) == math.inf) | (abs(y) == math.inf), math.inf, result)
+
+
+OPS = (sqrt, rsqrt, cbrt, hypot)
