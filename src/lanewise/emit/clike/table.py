@@ -1,0 +1,87 @@
+"""A dialect's table of ops: for each op and type, a template of the expression that computes it.
+
+A template names operands `{0}`, `{1}`, and so on, each at most once, since one may be a whole expression.
+`{T}` is the op's type, `{U}` the unsigned integer of that width, and `{R}` the result's type.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Literal, NamedTuple
+
+from lanewise.dtypes import SCALARS, Scalar
+from lanewise.ir.nodes import Instr
+from lanewise.ir.ops import OPS
+
+Variant = Literal["", "strict", "fast"]
+"""A row for instructions that are `strict`, or for kernels with `fast_math`, overrides the plain one."""
+
+INTEGERS = "i32 i64 u32 u64"
+NARROW = "i8 i16 u8 u16"
+FLOATS = "f32 f64"
+NUMBERS = f"{INTEGERS} {FLOATS}"
+
+
+def operand_type(instr: Instr) -> Scalar:
+    """`T` in the op's signature, or the result's type if there is no `T`."""
+    operands = OPS[instr.op].operands
+    return instr.args[operands.index("T")].type if "T" in operands else instr.result.type
+
+
+class Table:
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, Variant, Scalar, Scalar | None], str] = {}
+
+    def add(self, ops: str, types: str, template: str, *, to: str = "", variant: Variant = "") -> None:
+        """`ops`, `types` and `to`, the result types of a conversion, are lists of names.
+
+        `{op}` stands for the op's name. A later row replaces an earlier one.
+        """
+        results: list[Scalar | None] = [SCALARS[name] for name in to.split()]
+        for op in ops.split():
+            for type in types.split():
+                for result in results or [None]:
+                    self._rows[op, variant, SCALARS[type], result] = template.replace("{op}", op)
+
+    def find(self, instr: Instr, fast_math: bool = False) -> str | None:
+        op = OPS[instr.op]
+        if op.effect != "pure":
+            return None
+        types = (
+            operand_type(instr),
+            instr.result.type if op.results == ("R",) and "T" in op.operands else None,
+        )
+        variant: Variant = "strict" if instr.strict else "fast" if fast_math else ""
+        return self._rows.get((op.name, variant, *types)) or self._rows.get((op.name, "", *types))
+
+
+class Text(NamedTuple):
+    """An expression, as it stands alone and as it stands beside an operator."""
+
+    bare: str
+    tight: str
+
+
+def atom(text: str) -> Text:
+    return Text(text, f"({text})" if text.startswith("-") else text)
+
+
+def fill(template: str, *operands: Text, **names: object) -> Text:
+    """Fills a template, with no more parentheses than could be needed."""
+    pattern, is_tight = _parse(template)
+    text = pattern.format(*operands, **names)
+    return Text(text, text if is_tight else f"({text})")
+
+
+@functools.cache
+def _parse(template: str) -> tuple[str, bool]:
+    def operand(found: re.Match[str]) -> str:
+        before, after = template[: found.start()], template[found.end() :]
+        alone = before.endswith(("(", "[", "{{", ", ", " = ")) and after[:1] in ("", ")", "]", "}", ",")
+        return f"{{{found[1]}.{'bare' if alone else 'tight'}}}"
+
+    outside, nested = template, 1
+    while nested:
+        outside, nested = re.subn(r"(?<=[\w}>])\([^()]*\)|\[[^][]*\]", "", outside)
+    return re.sub(r"\{(\d+)\}", operand, template), re.fullmatch(r"[\w.{}]+", outside) is not None

@@ -1,0 +1,30 @@
+"""NVIDIA GPUs, through the driver API and NVRTC."""
+
+from __future__ import annotations
+
+from lanewise.runtime import nvrtc
+from lanewise.runtime.base import Adapter, Runtime
+from lanewise.runtime.cuda import driver
+from lanewise.runtime.cuda.device import CudaRuntime
+from lanewise.runtime.cuda.targets import default_target
+from lanewise.target import Target
+
+__all__ = ["adapters", "assemble", "default_target", "open_runtime", "toolchain"]
+
+
+def adapters() -> list[Adapter]:
+    gpus = [Adapter(driver.Gpu(index).name, is_gpu=True) for index in range(driver.count())]
+    nvrtc.version()  # A GPU is of no use without the compiler.
+    return gpus
+
+
+def open_runtime(index: int, *, subgroup_size: int | None = None, emulate: bool = False) -> Runtime:
+    return CudaRuntime(driver.Gpu(index), subgroup_size, emulate)
+
+
+def assemble(source: str, target: Target) -> bytes:
+    return nvrtc.compile_cubin(source, target.arch)
+
+
+def toolchain() -> str:
+    return nvrtc.version()
