@@ -67,6 +67,10 @@ def scaled_erfc(v):
     return ((1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1) / t
 
 
+def stirling_rest(z):
+    return mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2
+
+
 def constants(dtype):
     """Each entry's name, description and values. Weights make an error relative to the final result."""
     single = dtype is np.float32
@@ -140,6 +144,21 @@ def constants(dtype):
         "(1 + 2x) exp(x^2) erfc(x) = 1 + t P(t - 3/4), where t = x / (x + 3)",
         fit(scaled_erfc, lambda v: v + 0.75, -0.75, 0.03 if single else 0.155, bits - 1),
     )
+    yield "pi", "", pair(mp.pi)
+    start = 6 if single else 10
+    yield "stirling_start", "The least z for `stirling`.", start
+    yield "stirling_offset", "(log(2 pi) - 1) / 2", pair((mp.log(2 * mp.pi) - 1) / 2)
+    yield (
+        "stirling",
+        "lgamma(z) = (z - 1/2) (log(z) - 1) + offset + P(1 / z^2) / z",
+        even(lambda w: stirling_rest(1 / w) / w, mp.sqrt, 1 / start, bits + 4),
+    )
+    for name, zero in (("one", 1), ("two", 2)):
+        yield (
+            f"lgamma_at_{name}",
+            f"lgamma({zero} + t) = t P(t), within 1/4",
+            fit(lambda t, zero=zero: mp.loggamma(zero + t) / t, lambda t: 3, -0.25, 0.25, bits - 1),
+        )
     yield "cbrt", "A first guess, from 1 to 2.", fit(mp.cbrt, lambda m: 1 / mp.cbrt(m), 1, 2, 15)
     yield "rsqrt", "A first guess, from 1 to 4.", fit(lambda m: 1 / mp.sqrt(m), mp.sqrt, 1, 4, 8)
 

@@ -15,10 +15,20 @@ from typing import Any
 
 from lanewise.ir.nodes import Access, Instr
 from lanewise.lang.functions import Func
-from lanewise.prelude import atomics, exact, exponential, integers, logarithmic, roots, special, trigonometric
+from lanewise.prelude import (
+    atomics,
+    error_function,
+    exact,
+    exponential,
+    gamma,
+    integers,
+    logarithmic,
+    roots,
+    trigonometric,
+)
 from lanewise.target import Target
 
-_MODULES = (atomics, exact, exponential, integers, logarithmic, roots, special, trigonometric)
+_MODULES = (atomics, exact, exponential, gamma, integers, logarithmic, roots, error_function, trigonometric)
 _BY_NAME: dict[str, Func[..., Any]] = {f.function.__name__: f for module in _MODULES for f in module.OPS}
 _BY_NAME["abs"], _BY_NAME["pow"] = exact.fabs, logarithmic.power
 

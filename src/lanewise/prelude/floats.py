@@ -253,6 +253,17 @@ def residual(c: Real, a: Real, b: Real) -> Real:
 
 
 @func
+def select_pair(condition: bool, a: Pair, b: Pair) -> Pair:
+    return select(condition, a[0], b[0]), select(condition, a[1], b[1])
+
+
+@func
+def add(a: Pair, b: Pair) -> Pair:
+    total, error = exact_sum(a[0], b[0])
+    return total, error + (a[1] + b[1])
+
+
+@func
 def multiply(a: Pair, b: Pair) -> Pair:
     product, error = exact_product(a[0], b[0])
     return product, madd(a[0], b[1], madd(a[1], b[0], error))

@@ -26,6 +26,7 @@ from lanewise.prelude.floats import (
     quick_sum,
     scale,
     select,
+    select_pair,
     times_sign,
     top,
     unpack,
@@ -93,7 +94,7 @@ def _reduce(x: Real) -> tuple[i32, Pair]:
 
 
 @func
-def _sine_and_cosine(r: Pair) -> tuple[Pair, Pair]:
+def sine_and_cosine(r: Pair) -> tuple[Pair, Pair]:
     constants = CONSTANTS[type(r[0])]
     square = r[0] * r[0]
     head, error = quick_sum(1.0, -0.5 * square)
@@ -104,7 +105,7 @@ def _sine_and_cosine(r: Pair) -> tuple[Pair, Pair]:
 
 @func
 def _sine(quadrant: i32, r: Pair) -> Real:
-    sine, cosine = _sine_and_cosine(r)
+    sine, cosine = sine_and_cosine(r)
     result = select(quadrant & 1 == 0, sine[0] + sine[1], cosine[0] + cosine[1])
     return select(quadrant & 2 == 0, result, -result)
 
@@ -124,12 +125,11 @@ def cos(x: Real) -> Real:
 @func(fuse=False)
 def tan(x: Real) -> Real:
     quadrant, r = _reduce(abs(x))
-    sine, cosine = _sine_and_cosine(r)
+    sine, cosine = sine_and_cosine(r)
     even = quadrant & 1 == 0
-    above = quick_sum(select(even, sine[0], -cosine[0]), select(even, sine[1], -cosine[1]))
-    below = quick_sum(select(even, cosine[0], sine[0]), select(even, cosine[1], sine[1]))
-    quotient, correction = divide(above, below)
-    return odd(x, quotient + correction)
+    above, below = select_pair(even, sine, cosine), select_pair(even, cosine, sine)
+    quotient, correction = divide(quick_sum(*above), quick_sum(*below))
+    return odd(x, select(even, quotient + correction, -(quotient + correction)))
 
 
 @func

@@ -29,7 +29,7 @@ def _tail(x: Real) -> Real:
     t = x / (x + 3)
     factor = quick_sum(1.0, t * polynomial(t - 0.75, CONSTANTS[type(x)].erfc))
     m, k = long_exp(exact_product(-x, x))
-    quotient, correction = divide(multiply(quick_sum(m[0], m[1]), factor), exact_sum(2 * x, 1.0))
+    quotient, correction = divide(multiply(quick_sum(*m), factor), exact_sum(2 * x, 1.0))
     return scale(quotient + correction, k)
 
 
