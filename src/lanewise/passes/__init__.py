@@ -1,0 +1,1 @@
+"""IR to IR. `pipeline` orders the passes for all targets."""

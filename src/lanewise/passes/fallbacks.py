@@ -1,0 +1,57 @@
+"""Leaves only instructions that the target's emitter knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Instr, Kernel, Statement, Value
+from lanewise.ir.rewrite import rewrite
+from lanewise.ir.walk import instructions
+from lanewise.passes.simplify import simplify
+
+_HINTS = ("assume", "forget", "breakpoint")
+_MOST_ROUNDS = 16
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What the passes are told of an emitter."""
+
+    supports: Callable[[Instr], bool]
+    expand: Callable[[Builder, Instr, Kernel], Sequence[Value]]
+    """Builds an instruction's replacement, which holds no collective and no check, and gives its results."""
+    multi_level_break: bool
+
+
+def strip_hints(kernel: Kernel) -> Kernel:
+    """Drops what only range analysis, the lowering of faults and the `check` device read."""
+
+    def is_hint(instr: Instr) -> bool:
+        return instr.op in _HINTS or (instr.op == "load" and len(instr.args) > 1)
+
+    def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
+        if not isinstance(instr, Instr) or not is_hint(instr):
+            return None
+        if instr.op == "load":
+            builder.add(replace(instr, args=instr.args[:1]))
+        return instr.results
+
+    return rewrite(kernel, rule) if any(map(is_hint, instructions(kernel))) else kernel
+
+
+def expand_unsupported(kernel: Kernel, backend: Backend, trusting: bool) -> Kernel:
+    """An expansion may itself hold unsupported ops, so this goes on in rounds."""
+
+    def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
+        if isinstance(instr, Instr) and not backend.supports(instr):
+            return backend.expand(builder, instr, kernel)
+        return None
+
+    for _ in range(_MOST_ROUNDS):
+        missing = next((instr for instr in instructions(kernel) if not backend.supports(instr)), None)
+        if missing is None:
+            return kernel
+        kernel = strip_hints(simplify(rewrite(kernel, rule), trusting))
+    raise AssertionError(f"the fallback for {missing.op if missing else ''} needs itself")

@@ -1,0 +1,227 @@
+"""Lowers `check` and `print` to writes into the report buffer, for targets that cannot stop a launch.
+
+A failed check claims the buffer's fault word at once, so that those who wait for this invocation can give
+up. It keeps its values in variables, and the winner writes the rest of the record at the kernel's end.
+
+Without collectives the invocation then goes straight to that end. With them it must keep attending, so it
+*goes on*: it stores nothing more, loads only from valid places, and loops notice the fault and leave.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from lanewise import report
+from lanewise.dtypes import BOOL, F32, I32, U32
+from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
+from lanewise.ir.builder import Builder, constant
+from lanewise.ir.nodes import (
+    Access,
+    Block,
+    Instr,
+    Kernel,
+    Label,
+    Loop,
+    Memory,
+    Report,
+    Scope,
+    Statement,
+    Sync,
+    Value,
+    Var,
+)
+from lanewise.ir.rewrite import rewrite
+from lanewise.ir.walk import bodies, instructions
+from lanewise.passes.predication import collectives
+
+_POLL_INTERVALS = (1024, 32, 4, 1)
+"""Iterations between looks at the fault word, by how deeply a loop holds other loops that look.
+After a fault each level may run a full interval, so the product must stay small."""
+
+
+def goes_on_after_faults(kernel: Kernel, supports: Callable[[Instr], bool]) -> bool:
+    refused = any(instr.op == "check" and not supports(instr) for instr in instructions(kernel))
+    return refused and bool(collectives(kernel))
+
+
+def allow_overflow(kernel: Kernel) -> Kernel:
+    """For kernels that go on: an integer op is `strict` on the word of a check, which may have failed."""
+
+    def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
+        if isinstance(instr, Instr) and instr.strict and instr.result.type.is_integer:
+            return [builder.op(instr.op, *instr.args)]
+        return None
+
+    return rewrite(kernel, rule)
+
+
+def lower_reports(kernel: Kernel, supports: Callable[[Instr], bool], goes_on: bool) -> Kernel:
+    refused = {
+        instr.op for instr in instructions(kernel) if isinstance(instr, Report) and not supports(instr)
+    }
+    if not refused:
+        return kernel
+    buffer = Memory("report", "device", source=REPORT)
+    faults = _Faults(kernel, buffer, goes_on) if "check" in refused else None
+
+    def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
+        if isinstance(statement, Report) and statement.op == "print" and "print" in refused:
+            with builder.when(builder.read(faults.ok) if faults and goes_on else constant(BOOL, True)):
+                _log(builder, buffer, statement)
+            return ()
+        return faults.rule(builder, statement) if faults else None
+
+    lowered = rewrite(kernel, rule)
+    return faults.framed(lowered) if faults else lowered
+
+
+def _words(builder: Builder, values: Sequence[Value]) -> list[Value]:
+    words: list[Value] = []
+    for value in values:
+        if value.type.bits == 64:
+            words += [builder.op("low_word", value), builder.op("high_word", value)]
+        else:
+            wide = {"f": F32, "i": I32}.get(value.type.kind, U32)
+            words.append(builder.bitcast(builder.convert(value, wide), U32))
+    return words
+
+
+def _log(builder: Builder, buffer: Memory, entry: Report) -> None:
+    words = [builder.op("add", FIRST_MESSAGE, entry.message), *_words(builder, entry.args)]
+    (start,) = builder.atomic(
+        "atomic_add", buffer, constant(I32, report.LOG_USED), U32, constant(U32, len(words))
+    )
+    with builder.when(builder.op("le", start, report.LOG_WORDS - len(words))):
+        for offset, word in enumerate(words, report.LOG):
+            builder.store(buffer, builder.op("add", builder.convert(start, I32), offset), word)
+
+
+@dataclass
+class _Contents:
+    """What a construct holds, at any depth."""
+
+    atomics: bool = False
+    widest: Scope | None = None
+    polling_depth: int = 0
+
+
+class _Faults:
+    def __init__(self, kernel: Kernel, buffer: Memory, goes_on: bool) -> None:
+        self.buffer = buffer
+        self.goes_on = goes_on
+        self.end = Label()
+        self.ok, self.won = Var(BOOL, "ok"), Var(BOOL, "first_fault")
+        self.values: list[Var] = []
+        self.polls: dict[Label, tuple[int, Scope | None]] = {}
+        self.plan_polls(kernel.body)
+
+    def plan_polls(self, construct: Statement) -> _Contents:
+        contents = _Contents()
+        for body in bodies(construct):
+            for statement in body:
+                if isinstance(statement, Instr):
+                    contents.atomics |= statement.op.startswith("atomic")
+                    scope = (
+                        statement.scope if isinstance(statement, Sync) and statement.op != "fence" else None
+                    )
+                else:
+                    inner = self.plan_polls(statement)
+                    contents.atomics |= inner.atomics
+                    contents.polling_depth = max(contents.polling_depth, inner.polling_depth)
+                    scope = inner.widest
+                if scope and contents.widest != "workgroup":
+                    contents.widest = scope
+        if isinstance(construct, Loop):
+            if self.goes_on and construct.trips != "constant":
+                interval = _POLL_INTERVALS[min(contents.polling_depth, len(_POLL_INTERVALS) - 1)]
+                self.polls[construct.label] = interval, contents.widest
+                contents.polling_depth += 1
+            elif construct.trips == "unknown" and contents.atomics:
+                # It computes with sound values, so it can be stuck only by waiting for a faulted invocation.
+                self.polls[construct.label] = _POLL_INTERVALS[0], None
+        return contents
+
+    def rule(self, builder: Builder, statement: Statement) -> Sequence[Value] | None:
+        match statement:
+            case Report(op="check"):
+                self.check(builder, statement)
+                return ()
+            case Loop(label) if label in self.polls:
+                self.poll(builder, statement, *self.polls[label])
+                return ()
+            case Access(op="load", args=(index, valid, *others)) if self.goes_on:
+                # Not by `ok`, which varies: a uniform load must stay uniform.
+                for other in others:
+                    valid = builder.op("and", valid, other)
+                return _only_if(builder, valid, replace(statement, args=(index,)))
+            case Access(op, memory=memory) if (
+                self.goes_on and op not in ("load", "forget") and not memory.scratch
+            ):
+                return _only_if(builder, builder.read(self.ok), statement)
+        return None
+
+    def check(self, builder: Builder, check: Report) -> None:
+        failed = builder.op("not", check.args[0])
+        with builder.when(builder.op("and", failed, builder.read(self.ok)) if self.goes_on else failed):
+            index, number = (
+                constant(I32, report.FAULT_MESSAGE),
+                builder.op("add", FIRST_MESSAGE, check.message),
+            )
+            (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, constant(U32, 0), number)
+            builder.write(self.won, builder.op("eq", earlier, 0))
+            words = _words(builder, check.args[1:])
+            self.values += [Var(U32, "fault_value") for _ in words[len(self.values) :]]
+            for var, word in zip(self.values, words, strict=False):
+                builder.write(var, word)
+            if self.goes_on:
+                builder.write(self.ok, False)
+            else:
+                builder.leave(self.end)
+
+    def poll(self, builder: Builder, loop: Loop, interval: int, scope: Scope | None) -> None:
+        iterations = Var(U32, "iterations")
+        builder.write(iterations, 0)
+        with builder.into([]) as polling:
+            builder.write(iterations, count := builder.op("add", builder.read(iterations), 1))
+            with builder.when(builder.op("eq", builder.op("and", count, interval - 1), 0)):
+                # An invocation that is not `ok` has found the word set or has set it, so this covers it too.
+                (fault,) = builder.atomic(
+                    "atomic_load", self.buffer, constant(I32, report.FAULT_MESSAGE), U32
+                )
+                faulted = builder.op("ne", fault, 0)
+                with builder.when(builder.collective("any", scope, faulted) if scope else faulted):
+                    if self.goes_on:
+                        builder.write(self.ok, False)
+                    builder.leave(loop.label if self.goes_on else self.end)
+        builder.add(replace(loop, body=polling + loop.body))
+
+    def framed(self, kernel: Kernel) -> Kernel:
+        """Puts the body between the setting up of the variables and the writing of the record."""
+        body, builder = kernel.body, Builder(kernel.body.span)
+        builder.write(self.ok, True)
+        for var in (self.won, *self.values):
+            builder.write(var, 0)
+        # One who goes on may return with a record still to write. Otherwise a return stays a return.
+        inner, outer = (body.label, self.end) if self.goes_on else (self.end, body.label)
+        builder.add(Block(inner, body.body, body.span))
+        with builder.when(builder.read(self.won)):
+            record = {report.FAULT_LOCAL_INDEX: builder.convert(builder.op("local_index"), U32)}
+            record |= {report.FAULT_GROUP + n: builder.op(f"group_{axis}") for n, axis in enumerate("xyz")}
+            record |= {report.FAULT_VALUES + n: builder.read(var) for n, var in enumerate(self.values)}
+            for index, word in record.items():
+                builder.store(self.buffer, constant(I32, index), word)
+        return replace(kernel, body=Block(outer, builder.statements, body.span))
+
+
+def _only_if(builder: Builder, condition: Value, access: Access) -> list[Value]:
+    """The results are zero for those who skip the access."""
+    variables = [Var(result.type) for result in access.results]
+    for var in variables:
+        builder.write(var, 0)
+    with builder.when(condition):
+        results = tuple(Value(result.type) for result in access.results)
+        builder.add(replace(access, results=results))
+        for var, result in zip(variables, results, strict=True):
+            builder.write(var, result)
+    return [builder.read(var) for var in variables]

@@ -1,0 +1,50 @@
+"""Fits the ops that say who an invocation is to what the target provides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lanewise.dtypes import U32
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Access, Instr, Kernel, Param, Statement, Sync, Value
+from lanewise.ir.rewrite import rewrite
+from lanewise.layout import Source
+from lanewise.passes.predication import collectives
+from lanewise.target import MAX_GROUPS, Target
+
+
+def drop_hardware_subgroups(kernel: Kernel) -> Kernel:
+    """With no subgroup collective left, any numbering of the threads will do, and the driver may choose."""
+    if any(sync.scope == "subgroup" for sync in collectives(kernel)):
+        return kernel
+
+    def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
+        match statement:
+            case Instr("lane"):
+                return [builder.op("and", builder.op("local_index"), kernel.subgroup_size - 1)]
+            case Instr("subgroup_id"):
+                return [builder.op("shr", builder.op("local_index"), kernel.subgroup_size.bit_length() - 1)]
+            case Access(scope="subgroup") | Sync(scope="subgroup"):
+                # Our subgroups are no longer the hardware's, but each still lies within its workgroup.
+                builder.add(replace(statement, scope="workgroup"))
+                return statement.results
+        return None
+
+    return replace(rewrite(kernel, rule), hardware_subgroups=False)
+
+
+def offset_groups(kernel: Kernel, target: Target) -> Kernel:
+    """A grid past the driver's limit is launched in pieces, each of which is told where it starts."""
+    bases = {
+        f"group_{name}": Param(U32, Source("base", part=axis))
+        for axis, name in enumerate("xyz")
+        if target.max_groups[axis] < MAX_GROUPS
+    }
+
+    def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
+        if isinstance(statement, Instr) and statement.op in bases:
+            return [builder.op("add", builder.op(statement.op), bases[statement.op])]
+        return None
+
+    return rewrite(kernel, rule) if bases else kernel

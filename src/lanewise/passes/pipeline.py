@@ -1,0 +1,101 @@
+"""The order of the passes, for all targets.
+
+After `lower`, a kernel has
+- only instructions that the backend supports, and loads with no operand but their index;
+- collectives that the whole group reaches together, but for subgroup ones on a reconverging target;
+- without `multi_level_break`, no `Block` but its body, and only `Break`s that leave that or the innermost loop.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from lanewise.errors import CompileError
+from lanewise.ir.nodes import Kernel
+from lanewise.ir.verifier import InvalidIR, verify
+from lanewise.ir.walk import memories
+from lanewise.passes.emulation import emulate_collectives
+from lanewise.passes.exits import exits_to_branches, single_level_exits
+from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
+from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_reports
+from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
+from lanewise.passes.predication import fold_converged, predicate
+from lanewise.passes.simplify import simplify
+from lanewise.passes.simplify.dead_code import remove_dead_code
+from lanewise.target import Target
+
+__all__ = ["Backend", "lower", "stages"]
+
+Pass = Callable[[Kernel], Kernel]
+"""Gives back the very same kernel if it finds nothing to do."""
+
+
+def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Pass]]:
+    goes_on = goes_on_after_faults(kernel, backend.supports)
+    trusting, emulated = not goes_on, target.subgroups == "emulated"
+
+    def simplified(step: Pass) -> Pass:
+        return lambda k: k if (changed := step(k)) is k else simplify(changed, trusting)
+
+    if goes_on:
+        yield "overflow", allow_overflow
+    # Branches first, so that an inlined function with several returns can become a condition to learn from.
+    yield "branches", exits_to_branches
+    yield "simplify", lambda k: simplify(k, trusting, rounds=2)
+    yield "converged", simplified(fold_converged)
+    # Before predication, since the exits and votes that it adds are control flow like any other.
+    yield "faults", lambda k: lower_reports(k, backend.supports, goes_on)
+    yield "hints", simplified(strip_hints)
+    if emulated:
+        yield "predicate", simplified(lambda k: predicate(k, "workgroup", ("workgroup", "subgroup")))
+    else:
+        # The wider group first: its guards are divergent branches, which may hold subgroup collectives.
+        yield "predicate workgroups", simplified(lambda k: predicate(k, "workgroup", ("workgroup",)))
+    if target.subgroups == "plain":
+        yield "predicate subgroups", simplified(lambda k: predicate(k, "subgroup", ("subgroup",)))
+    yield "emulate", simplified(lambda k: emulate_collectives(k, backend.supports, emulated))
+    if target.name != "llvm" or emulated:
+        yield "numbering", drop_hardware_subgroups
+    yield "grid", lambda k: offset_groups(k, target)
+    # Late, so that only what is left gets expanded. Expansions hold no collective, and may diverge freely.
+    yield "fallbacks", lambda k: expand_unsupported(k, backend, trusting)
+    yield "last branches", lambda k: remove_dead_code(exits_to_branches(k))
+    if not backend.multi_level_break:
+        yield "exits", single_level_exits
+
+
+def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Kernel]]:
+    """The kernel after each step, with the step's name. `LANEWISE_VERIFY=1` verifies each."""
+    verifying = os.environ.get("LANEWISE_VERIFY") == "1"
+    for name, step in [("front end", lambda k: k), *_steps(kernel, target, backend)]:
+        before, kernel = kernel, step(kernel)
+        if verifying and (kernel is not before or name == "front end"):
+            try:
+                verify(kernel)
+            except InvalidIR as error:
+                error.add_note(f"in {kernel.name}, after the step {name!r}")
+                raise
+        yield name, kernel
+
+
+def lower(kernel: Kernel, target: Target, backend: Backend) -> Kernel:
+    *_, (_, lowered) = stages(kernel, target, backend)
+    _check_shared_memory(lowered, target)
+    return lowered
+
+
+def _check_shared_memory(kernel: Kernel, target: Target) -> None:
+    shared = [memory for memory in memories(kernel) if memory.space == "shared"]
+    total, scratch = (
+        sum(memory.size for memory in shared),
+        sum(memory.size for memory in shared if memory.scratch),
+    )
+    if total > target.max_shared_bytes:
+        largest = max(shared, key=lambda memory: (not memory.scratch, memory.size))
+        raise CompileError(
+            f"{kernel.name} needs {total:,} bytes of shared memory, and the device has {target.max_shared_bytes:,}: "
+            f"{total - scratch:,} are for its arrays, and {scratch:,} are scratch for collectives",
+            "use a smaller workgroup" if largest.scratch else "make this array smaller",
+            largest.span or kernel.body.span,
+        )

@@ -1,0 +1,77 @@
+"""Mends a kernel in which a pass has left values in use outside their statement lists."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Block, If, Instr, Kernel, Loop, Statement, Value, Var
+from lanewise.ir.walk import bodies, operands
+
+
+@dataclass(eq=False)
+class _List:
+    owner: Statement
+    outer: _List | None
+    is_open: bool = True
+
+
+def demote_escaping_values(kernel: Kernel) -> Kernel:
+    """Passes each such value through a variable, which holds zero for those who skipped the definition."""
+    homes: dict[Value, _List] = {}
+    skipped_with: dict[Value, Statement] = {}
+    strays: defaultdict[Statement, dict[Value, None]] = defaultdict(dict)
+
+    def survey(statements: list[Statement], here: _List) -> None:
+        for statement in statements:
+            for operand in operands(statement):
+                home = homes.get(operand)
+                while home and not home.is_open:
+                    strays[statement][operand] = None
+                    skipped_with[operand], home = home.owner, home.outer
+            if isinstance(statement, Instr):
+                homes.update(dict.fromkeys(statement.results, here))
+            for body in bodies(statement):
+                survey(body, _List(statement, here))
+        here.is_open = False
+
+    survey(kernel.body.body, _List(kernel.body, None))
+    if not strays:
+        return kernel
+
+    builder = Builder(kernel.body.span)
+    variables = {value: Var(value.type) for value in skipped_with}
+    cleared_before: defaultdict[Statement, list[Var]] = defaultdict(list)
+    for value, construct in skipped_with.items():
+        cleared_before[construct].append(variables[value])
+
+    def rebuild(statements: Sequence[Statement]) -> list[Statement]:
+        with builder.into([]) as rebuilt:
+            for statement in statements:
+                builder.span = statement.span
+                for var in cleared_before.get(statement, ()):
+                    builder.write(var, 0)
+                read = {value: builder.read(variables[value]) for value in strays.get(statement, ())}
+                match statement:
+                    case Instr(args=args, results=results):
+                        builder.add(
+                            replace(statement, args=tuple(read.get(x, x) for x in args))
+                            if read
+                            else statement
+                        )
+                        for result in results:
+                            if result in variables:
+                                builder.write(variables[result], result)
+                    case If(condition, then, otherwise, span):
+                        builder.add(
+                            If(read.get(condition, condition), rebuild(then), rebuild(otherwise), span)
+                        )
+                    case Block() | Loop():
+                        builder.add(replace(statement, body=rebuild(statement.body)))
+                    case _:
+                        builder.add(statement)
+        return rebuilt
+
+    return replace(kernel, body=replace(kernel.body, body=rebuild(kernel.body.body)))
