@@ -1,0 +1,221 @@
+"""Control flow and variables of one subgroup.
+
+A uniform branch is a real one. Otherwise both arms run in turn under masks, and an arm that no lane takes is
+skipped. Lanes that break out wait at the end of what they left. When no lane is active, control goes to the
+nearest place where some may be waiting.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanewise.emit.llvm.function import Slot, size_of
+from lanewise.emit.llvm.instructions import Instructions
+from lanewise.emit.llvm.lanes import ALL, NONE, Lanes, element
+from lanewise.emit.llvm.structure import Structure
+from lanewise.ir.nodes import Block, Break, If, Instr, Label, Loop, Statement, Var, VarAccess
+from lanewise.ir.ops import OPS
+
+POLL_INTERVAL = 4096
+"""Loop iterations between calls that ask whether the launch should stop."""
+_MAX_SPECULATED = 12
+"""An arm of this many plain instructions costs less than a mispredicted branch round it."""
+
+
+@dataclass(slots=True)
+class _Region:
+    """An open `Block`, `Loop` or arm."""
+
+    label: Label | None
+    end: str
+    divergent: bool
+    arrived: Slot | None
+    """The lanes that have reached the end, where those may be fewer than the lanes that entered."""
+
+
+@dataclass(slots=True)
+class _Variable:
+    slot: Slot
+    divergence: int
+    """The divergent regions that were open at its birth. Lanes that wait outside them never read it."""
+    guess: int | None = None
+    saved_at: int | None = None
+
+
+class Control:
+    def __init__(self, instructions: Instructions, structure: Structure) -> None:
+        self.code = instructions.code
+        self.instructions = instructions
+        self.structure = structure
+        self.resumptions: list[str] = []
+        """For each barrier, the block at which a subgroup goes on after it."""
+        self._regions: list[_Region] = []
+        self._divergence = 0
+        self._live: dict[Var, _Variable] = {}
+
+    def statements(self, statements: list[Statement]) -> None:
+        code, structure = self.code, self.structure
+        for statement in statements:
+            for var in structure.born.get(statement, ()):
+                slot = code.slot(code.wide(var.type) if structure.varies(var) else element(var.type))
+                code.set(slot, NONE)
+                self._live[var] = _Variable(slot, self._divergence)
+            match statement:
+                case VarAccess():
+                    self._access(statement)
+                case Instr() if statement in structure.suspending:
+                    self._suspend()
+                case Instr():
+                    self.instructions.write(statement)
+                case If():
+                    self._if(statement)
+                case Block() | Loop():
+                    self._labelled(statement)
+                case Break():
+                    self._break(statement)
+            for var in structure.dead.get(statement, ()):
+                del self._live[var]
+
+    def poll(self) -> None:
+        code, fuel = self.code, Slot("%fuel", "i32")
+        code.set(fuel, left := code.let("i32", f"sub i32 {code.get(fuel)}, 1"))
+        code.branch(
+            code.let("i1", f"icmp eq i32 {left}, 0"), ask := code.label(), onward := code.label(), False
+        )
+        code.place(ask)
+        code.set(fuel, str(POLL_INTERVAL))
+        code.branch(code.let("i1", "call i1 %poll(ptr %thread) cold"), "stop", onward, False)
+        code.place(onward)
+
+    def _access(self, instr: VarAccess) -> None:
+        code, type, variable = self.code, instr.var.type, self._live[instr.var]
+        varies = self.structure.varies(instr.var)
+        if instr.op == "read":
+            read = Lanes(type, code.get(variable.slot), None if varies else 0, variable.guess)
+            self.instructions.values[instr.result] = read
+            return
+        value = self.instructions.lanes(instr.args[0])
+        text = code.spread(value) if varies else code.scalar(value)
+        if varies and self._divergence > variable.divergence and code.mask != ALL:
+            text = code.blend(type, text, code.get(variable.slot))
+        variable.guess = value.likely_stride if type.is_integer else None
+        code.set(variable.slot, text)
+
+    def _if(self, branch: If) -> None:
+        code, entered = self.code, self.code.mask
+        condition = self.instructions.lanes(branch.condition)
+        arrived = self._arrivals(branch)
+        if branch in self.structure.divergent:
+            taken = code.spread(condition)
+            for arm, holds in ((branch.then, True), (branch.otherwise, False)):
+                if arm or arrived:
+                    code.mask = entered
+                    code.mask = code.active(taken, holds)
+                    self._masked_arm(arm, arrived)
+        else:
+            region = _Region(None, code.label(), False, arrived)
+            with code.when(code.scalar(condition), region.end):
+                self._within(region, branch.then)
+            code.mask = entered
+            self._within(region, branch.otherwise)
+            code.fall_into(region.end)
+        self._rejoin(branch, entered, arrived)
+
+    def _masked_arm(self, arm: list[Statement], arrived: Slot | None) -> None:
+        code, region = self.code, _Region(None, self.code.label(), True, arrived)
+        leaving = arm[-1] if arm and isinstance(arm[-1], Break) else None
+        work = arm[:-1] if leaving else arm
+        if len(work) <= _MAX_SPECULATED and all(map(self._harmless, work)):
+            region.arrived = self._region_of(leaving.label).arrived if leaving else arrived
+            self._within(region, work)
+        else:
+            code.go_on_if(code.any(code.mask), region.end)
+            self._within(region, arm)
+            code.fall_into(region.end)
+
+    def _harmless(self, statement: Statement) -> bool:
+        """Whether it may run with no lane active."""
+        if isinstance(statement, VarAccess):
+            return statement.op == "read" or self.structure.varies(statement.var)
+        return isinstance(statement, Instr) and OPS[statement.op].effect == "pure"
+
+    def _labelled(self, statement: Block | Loop) -> None:
+        code, entered = self.code, self.code.mask
+        divergent = statement in self.structure.divergent
+        region = _Region(statement.label, code.label(), divergent, self._arrivals(statement))
+        if isinstance(statement, Block):
+            self._within(region, statement.body)
+            code.jump(region.end)
+        else:
+            running = code.slot(code.mask_type) if divergent or region.arrived else None
+            if running:
+                code.set(running, entered)
+            code.fall_into(again := code.label())
+            if statement in self.structure.suspending:
+                code.next_epoch()
+            if running:
+                code.mask = code.get(running)
+            self._within(region, statement.body, arrives=False)
+            if running:
+                code.set(running, code.mask)
+            self.poll()
+            code.jump(again)
+        code.place(region.end)
+        self._rejoin(statement, entered, region.arrived)
+
+    def _break(self, statement: Break) -> None:
+        target = self._region_of(statement.label)
+        self._arrive(target)
+        self.code.jump(next(r for r in reversed(self._regions) if r is target or r.divergent).end)
+        self.code.place(self.code.label())
+
+    def _region_of(self, label: Label) -> _Region:
+        return next(region for region in reversed(self._regions) if region.label is label)
+
+    def _within(self, region: _Region, statements: list[Statement], arrives: bool = True) -> None:
+        self._regions.append(region)
+        self._divergence += region.divergent
+        self.statements(statements)
+        self._divergence -= region.divergent
+        self._regions.pop()
+        if arrives:
+            self._arrive(region)
+
+    def _arrivals(self, statement: Statement) -> Slot | None:
+        if statement not in self.structure.leaky:
+            return None
+        self.code.set(slot := self.code.slot(self.code.mask_type), NONE)
+        return slot
+
+    def _arrive(self, region: _Region) -> None:
+        code = self.code
+        if slot := region.arrived:
+            code.set(slot, code.let(slot.type, f"or {slot.type} {code.get(slot)}, {code.mask}"))
+
+    def _rejoin(self, statement: Statement, entered: str, arrived: Slot | None) -> None:
+        code = self.code
+        code.mask = code.get(arrived) if arrived else entered
+        if arrived and statement in self.structure.divergent:
+            waiting = next(region for region in reversed(self._regions) if region.divergent)
+            code.go_on_if(code.any(code.mask), waiting.end)
+
+    def _suspend(self) -> None:
+        """A workgroup barrier: hands over to the next subgroup. Every lane is here, so none is waiting."""
+        code, homes = self.code, []
+        for variable in self._live.values():
+            slot = variable.slot
+            if variable.saved_at is None:
+                variable.saved_at = code.reserve(size_of(slot.type))
+            homes.append((slot, variable.saved_at))
+            code.do(f"store {slot.type} {code.get(slot)}, ptr {code.in_frame(variable.saved_at)}, align 1")
+        self.resumptions.append(code.label())
+        code.do(f"store i32 {len(self.resumptions)}, ptr %reached")
+        code.jump("next_subgroup")
+        code.place(self.resumptions[-1])
+        code.next_epoch()
+        code.mask = ALL
+        for slot, offset in homes:
+            code.set(slot, code.let(slot.type, f"load {slot.type}, ptr {code.in_frame(offset)}, align 1"))
+        for region in self._regions:
+            if region.arrived:
+                code.set(region.arrived, NONE)

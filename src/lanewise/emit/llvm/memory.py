@@ -1,0 +1,181 @@
+"""Loads and stores: scalar, contiguous or scattered, as the index allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lanewise.dtypes import BOOL, I64, Scalar
+from lanewise.emit.llvm.affine import compute
+from lanewise.emit.llvm.function import mangle, vector
+from lanewise.emit.llvm.lanes import ALL, NONE, Lanes, Subgroup, element, vector_literal
+
+_MAX_STRIDE = 4
+"""Up to here, moving a whole range and permuting it beats a gather."""
+
+Way = Callable[[], list[str]]
+"""Writes one way to make an access, and gives the vectors that it loads."""
+
+
+class Transfer:
+    """One load or store of `count` neighbouring elements in each lane."""
+
+    def __init__(
+        self, code: Subgroup, address: str, index: Lanes, type: Scalar, count: int, stored: Sequence[Lanes]
+    ) -> None:
+        self.code = code
+        self.address = address
+        self.index = index
+        self.type = type
+        self.count = count
+        self.stored = stored
+        """Empty for a load."""
+
+    def in_device_memory(self) -> list[Lanes]:
+        """Also serves shared and constant memory, where lanes likewise see the same elements."""
+        code, index = self.code, self.index
+        if index.uniform:
+            scalars = self._one_lane(index.text, [code.scalar(value) for value in self.stored])
+            return [Lanes(self.type, scalar, 0) for scalar in scalars]
+        stride = index.likely_stride
+        if stride is None or not self.count <= stride <= _MAX_STRIDE:
+            vectors = self._scattered()
+        elif index.stride is not None:
+            vectors = self._contiguous(index.text, stride)
+        else:
+            base = code.pick(index, "0")
+            differs = compute(code, "ne", BOOL, index, Lanes(index.type, base, stride))
+            regular = partial(self._contiguous, base, stride)
+            vectors = self._either(code.any(code.active(differs.text)), self._scattered, regular)
+        return [Lanes(self.type, text) for text in vectors]
+
+    def in_local_memory(self) -> list[Lanes]:
+        """Element n of every lane forms vector n, so LLVM can keep a small array in registers."""
+        code, type, wide = self.code, self.type, self.code.wide(self.type)
+        results = []
+        for n in range(self.count):
+            stored = self.stored[n : n + 1]
+            index = compute(code, "add", self.index.type, self.index, code.constant(self.index.type, n))
+            if not index.uniform:
+                row = compute(code, "convert", I64, index)
+                start = compute(code, "mul", I64, row, code.constant(I64, code.width))
+                index = compute(code, "add", I64, start, compute(code, "convert", I64, code.lane()))
+                results += Transfer(code, self.address, index, type, 1, stored).in_device_memory()
+                continue
+            at = code.let(
+                "ptr", f"getelementptr {wide}, ptr {self.address}, {element(index.type)} {index.text}"
+            )
+            old = code.let(wide, f"load {wide}, ptr {at}, align {type.size}")
+            if stored:
+                code.do(
+                    f"store {wide} {code.blend(type, code.spread(stored[0]), old)}, ptr {at}, align {type.size}"
+                )
+            else:
+                results.append(Lanes(type, old))
+        # An element that was never written must still be one value, or it could pass a check and then change.
+        return [Lanes(type, code.let(wide, f"freeze {wide} {code.spread(result)}")) for result in results]
+
+    def _either(self, condition: str, yes: Way, no: Way) -> list[str]:
+        code = self.code
+        slots = [] if self.stored else [code.slot(code.wide(self.type)) for _ in range(self.count)]
+        with code.when(condition, end := code.label()):
+            for slot, loaded in zip(slots, yes(), strict=True):
+                code.set(slot, loaded)
+        for slot, loaded in zip(slots, no(), strict=True):
+            code.set(slot, loaded)
+        code.fall_into(end)
+        return [code.get(slot) for slot in slots]
+
+    def _one_lane(self, index: str, stored: Sequence[str]) -> list[str]:
+        code, kind = self.code, element(self.type)
+        first = code.offset(self.type, self.address, index, element(self.index.type))
+        places = [code.offset(self.type, first, str(n)) if n else first for n in range(self.count)]
+        if not stored:
+            return [code.let(kind, f"load {kind}, ptr {place}") for place in places]
+        for place, scalar in zip(places, stored, strict=True):
+            code.do(f"store {kind} {scalar}, ptr {place}")
+        return []
+
+    def _lane_by_lane(self) -> list[str]:
+        """A loop, where LLVM would write a branch for each lane."""
+        code = self.code
+        with code.each_lane(self.index, *self.stored) as (lane, (index, *stored)):
+            loaded = self._one_lane(index, stored)
+            for n, scalar in enumerate(loaded):
+                code.put_lane(self.type, n, lane, scalar)
+        return [code.collected(self.type, n) for n in range(len(loaded))]
+
+    def _scattered(self) -> list[str]:
+        code, type = self.code, self.type
+        if type.size < 4 or not code.has("avx512f"):
+            return self._lane_by_lane()
+        wide, pointers = code.wide(type), vector(code.width, "ptr")
+        suffix, indices = f"{mangle(wide)}.{mangle(pointers)}", code.spread(self.index)
+        loaded = []
+        for n in range(self.count):
+            start = code.offset(type, self.address, str(n)) if n else self.address
+            places = f"getelementptr {element(type)}, ptr {start}, {code.wide(self.index.type)} {indices}"
+            where = (
+                (pointers, code.let(pointers, places)),
+                ("i32", str(type.size)),
+                (code.mask_type, code.mask),
+            )
+            if self.stored:
+                code.call(
+                    "void", f"llvm.masked.scatter.{suffix}", (wide, code.spread(self.stored[n])), *where
+                )
+            else:
+                loaded.append(code.call(wide, f"llvm.masked.gather.{suffix}", *where, (wide, NONE)))
+        return loaded
+
+    def _contiguous(self, base: str, stride: int) -> list[str]:
+        code = self.code
+        masks_are_free = code.has("avx512bw")
+        has_masks = masks_are_free or (code.has("avx2") and self.type.size >= 4)
+        if stride > self.count and not has_masks:
+            return self._lane_by_lane()
+        masked = partial(self._range, base, stride, code.mask)
+        if code.mask == ALL or (masks_are_free and stride == 1):
+            return masked()
+        whole = partial(self._range, base, stride, ALL)
+        return self._either(code.all(code.mask), whole, masked if has_masks else self._lane_by_lane)
+
+    def _range(self, base: str, stride: int, mask: str) -> list[str]:
+        """Moves the elements from `base` on as one long vector, of which each lane has `stride`."""
+        code, kind, width = self.code, element(self.type), self.code.width
+        length = width * stride
+        long = vector(length, kind)
+        start = code.offset(self.type, self.address, base, element(self.index.type))
+        if mask == ALL and stride > self.count:
+            mask = vector_literal(BOOL, (n % stride < self.count for n in range(length)))
+        elif mask != ALL and stride > 1:
+            owners = (n // stride if n % stride < self.count else width for n in range(length))
+            mask = code.permute("i1", width, mask, NONE, owners)
+        where = ("ptr", start), ("i32", str(self.type.size)), (vector(length, "i1"), mask)
+        if self.stored:
+            data = self._interleave(stride)
+            if mask == ALL:
+                code.do(f"store {long} {data}, ptr {start}, align {self.type.size}")
+            else:
+                code.call("void", f"llvm.masked.store.{mangle(long)}.p0", (long, data), *where)
+            return []
+        if mask == ALL:
+            data = code.let(long, f"load {long}, ptr {start}, align {self.type.size}")
+        else:
+            data = code.call(long, f"llvm.masked.load.{mangle(long)}.p0", *where, (long, NONE))
+        if stride == 1:
+            return [data]
+        return [
+            code.permute(kind, length, data, "poison", range(n, length, stride)) for n in range(self.count)
+        ]
+
+    def _interleave(self, stride: int) -> str:
+        code, kind, width = self.code, element(self.type), self.code.width
+        parts, length = [code.spread(value) for value in self.stored], width
+        if stride == 1:
+            return parts[0]
+        if len(parts) == 4:
+            parts = [code.permute(kind, width, *pair, range(2 * width)) for pair in (parts[:2], parts[2:])]
+            length *= 2
+        order = (n % stride % self.count * width + n // stride for n in range(width * stride))
+        return code.permute(kind, length, parts[0], parts[-1], order)

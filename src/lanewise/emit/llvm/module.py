@@ -1,0 +1,141 @@
+"""The module round a kernel's body: the loops over workgroups and subgroups, and the fault record.
+
+It exports what `runtime/cpu/launch.ll` needs:
+
+    main            Runs workgroups `first_x` up to `end_x` of one row, and gives true if the launch must end.
+                    Now and then it calls `poll(thread)`, which says the same.
+    workspace_size  The bytes of `workspace`, aligned to a cache line, that each thread must bring:
+                    shared memory, and then the subgroups' frames.
+    communicates    Whether workgroups may read what earlier ones publish, and so do best in order.
+
+With barriers the body is a state machine. Each subgroup in turn runs from the barrier `phase` to the next,
+which is the same one for all. Number 0 is both the start and the end.
+"""
+
+from __future__ import annotations
+
+from lanewise import report
+from lanewise.dtypes import round_up
+from lanewise.emit.llvm.control import POLL_INTERVAL, Control
+from lanewise.emit.llvm.function import CACHE_LINE, WEIGHTS
+from lanewise.emit.llvm.instructions import Instructions
+from lanewise.emit.llvm.lanes import Subgroup
+from lanewise.emit.llvm.structure import Structure
+from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
+from lanewise.ir.nodes import Access, Kernel
+from lanewise.ir.walk import instructions as all_instructions
+from lanewise.layout import Code, Layout
+from lanewise.target import Target
+
+_MODULE = """\
+@workspace_size = constant i64 {workspace_size}
+@communicates = constant i8 {communicates:d}
+
+define i1 @main(ptr noalias readonly %arguments, ptr noalias align 64 %workspace, i32 %first_x, i32 %end_x,
+                i32 %group_y, i32 %group_z, ptr %poll, ptr %thread) nounwind "probe-stack"="inline-asm" {{
+entry:
+  %fuel = alloca i32
+  %reached = alloca i32
+{entry}
+  store i32 {poll_interval}, ptr %fuel
+  br label %workgroup
+workgroup:
+  %group_x = phi i32 [%first_x, %entry], [%following_x, %next_workgroup]
+  br label %sweep
+sweep:
+  %phase = phi i32 [0, %workgroup], [%following_phase, %next_phase]
+  br label %resume
+resume:
+  %subgroup = phi i32 [0, %sweep], [%following_subgroup, %next_subgroup]
+  %first_index = mul nuw nsw i32 %subgroup, {width}
+  %frame_number = zext i32 %subgroup to i64
+  %frame_offset = mul i64 %frame_number, {frame_stride}
+  %frames = getelementptr i8, ptr %workspace, i64 {shared_size}
+  %frame = getelementptr i8, ptr %frames, i64 %frame_offset
+  switch i32 %phase, label %start [{resumptions}]
+start:
+{body}
+  store i32 0, ptr %reached
+  br label %next_subgroup
+next_subgroup:
+  %following_subgroup = add nuw nsw i32 %subgroup, 1
+  %swept = icmp eq i32 %following_subgroup, {subgroups}
+  br i1 %swept, label %next_phase, label %resume
+next_phase:
+  %following_phase = load i32, ptr %reached
+  %ended = icmp eq i32 %following_phase, 0
+  br i1 %ended, label %next_workgroup, label %sweep
+next_workgroup:
+  %following_x = add i32 %group_x, 1
+  %finished = icmp eq i32 %following_x, %end_x
+  br i1 %finished, label %finish, label %workgroup
+finish:
+  ret i1 false
+{fault}stop:
+  ret i1 true
+}}
+
+{globals}
+{weights}
+"""
+
+
+def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
+    code = Subgroup(target, kernel.subgroup_size, kernel.fast_math)
+    structure = Structure(kernel)
+    instructions = Instructions(code, kernel, layout, structure)
+    control = Control(instructions, structure)
+    control.statements([kernel.body])
+    body, code.lines = code.lines, []
+    if any(slot.source == REPORT for slot in layout.slots):
+        _hand_in_fault(instructions)
+    subgroups = kernel.threads // kernel.subgroup_size
+    frame_size = round_up(code.frame_size, CACHE_LINE)
+    frame_stride = frame_size if control.resumptions else 0
+    source = _MODULE.format(
+        workspace_size=instructions.shared_size + frame_stride * (subgroups - 1) + frame_size,
+        communicates=any(
+            isinstance(instr, Access) and instr.op == "atomic_load" and instr.memory.space == "device"
+            for instr in all_instructions(kernel)
+        ),
+        entry="\n".join(code.entry),
+        poll_interval=POLL_INTERVAL,
+        width=code.width,
+        frame_stride=frame_stride,
+        shared_size=instructions.shared_size,
+        resumptions=" ".join(f"i32 {n}, label %{label}" for n, label in enumerate(control.resumptions, 1)),
+        body="\n".join(body),
+        subgroups=subgroups,
+        fault="".join(f"{line}\n" for line in code.lines),
+        globals="\n".join(code.globals.values()),
+        weights=WEIGHTS,
+    )
+    return Code(source, None)
+
+
+def _hand_in_fault(instructions: Instructions) -> None:
+    """A failed check comes here with its own message, lane and values in `record`. The first one wins."""
+    code, words = instructions.code, report.FAULT_VALUES + report.MAX_FAULT_WORDS
+    buffer = instructions.argument("ptr", REPORT)
+    code.entry.append(f"  %record = alloca [{words} x i32]")
+
+    def word(base: str, number: int) -> str:
+        return code.let("ptr", f"getelementptr i32, ptr {base}, i32 {number}")
+
+    def recorded(number: int) -> str:
+        return code.let("i32", f"load volatile i32, ptr {word('%record', number)}")
+
+    code.place("fault")
+    message = code.let(
+        "i32", f"add i32 {instructions.lanes(FIRST_MESSAGE).text}, {recorded(report.FAULT_MESSAGE)}"
+    )
+    claim = f"cmpxchg ptr {word(buffer, report.FAULT_MESSAGE)}, i32 0, i32 {message} monotonic monotonic"
+    code.go_on_if(code.let("i1", f"extractvalue {{i32, i1}} {code.let('{i32, i1}', claim)}, 1"), "stop")
+    index = code.let("i32", f"add i32 %first_index, {recorded(report.FAULT_LOCAL_INDEX)}")
+    code.do(f"store i32 {index}, ptr {word(buffer, report.FAULT_LOCAL_INDEX)}")
+    for number, axis in enumerate("xyz", report.FAULT_GROUP):
+        code.do(f"store i32 %group_{axis}, ptr {word(buffer, number)}")
+    values = f"<{report.MAX_FAULT_WORDS} x i32>"
+    copied = code.let(values, f"load volatile {values}, ptr {word('%record', report.FAULT_VALUES)}, align 4")
+    code.do(f"store {values} {copied}, ptr {word(buffer, report.FAULT_VALUES)}, align 4")
+    code.jump("stop")

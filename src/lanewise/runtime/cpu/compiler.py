@@ -1,0 +1,122 @@
+"""LLVM, through llvmlite: text to object code, and object code into this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from lanewise.target import FEATURES, Target
+
+DEFAULT_SUBGROUP_SIZE = 16
+_SUBGROUP_SIZES = (4, 8, 16, 32, 64)
+
+_AVX2 = ("+avx2", "+f16c", "+fma")
+_PORTABLE = {
+    "x86-64": (),
+    "x86-64-v2": (),
+    "x86-64-v3": _AVX2,
+    "x86-64-v4": (*_AVX2, "+avx512f", "+avx512bw"),
+    "aarch64": ("+neon",),
+}
+"""What `arch` may be besides this machine's processor, with the extensions that the emitter asks about."""
+
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _llvm() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding
+
+
+def toolchain() -> str:
+    llvm = _llvm()
+    return f"LLVM {'.'.join(map(str, llvm.llvm_version_info))} {llvm.get_process_triple()}"
+
+
+def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
+    """The traits are LLVM's extensions, on or off: a virtual machine may lack some that its processor has."""
+    if subgroup_size is None:
+        subgroup_size = DEFAULT_SUBGROUP_SIZE
+    if subgroup_size not in _SUBGROUP_SIZES:
+        raise ValueError(f"subgroup_size must be a power of two from 4 to 64, not {subgroup_size!r}")
+    if arch in _PORTABLE:
+        traits = _PORTABLE[arch]
+    elif arch in (None, host := _llvm().get_host_cpu_name()):
+        arch, traits = host, tuple(filter(None, _llvm().get_host_cpu_features().flatten().split(",")))
+    else:
+        raise ValueError(f"unknown arch {arch!r}: leave it out, or use one of {', '.join(_PORTABLE)}")
+    return Target(
+        name="llvm",
+        arch=arch,
+        subgroup_size=subgroup_size,
+        subgroups="reconverging",
+        features=frozenset(FEATURES),
+        max_workgroup=1024,
+        max_shared_bytes=1 << 20,
+        traits=frozenset(traits),
+    )
+
+
+@functools.cache
+def _machine(arch: str, traits: frozenset[str], effort: int) -> Any:
+    llvm = _llvm()
+    triple = llvm.get_process_triple()
+    if arch in _PORTABLE:
+        family = "aarch64" if arch == "aarch64" else "x86_64"
+        triple = f"{family}-{triple.partition('-')[2]}"
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu="generic" if arch == "aarch64" else arch,
+        features=",".join(sorted(traits)),
+        opt=effort,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def assemble(source: str, target: Target) -> bytes:
+    # The code is vectorised and inlined already, so a few of LLVM's passes do what all of them would.
+    passes = ["sroa", "simplify_cfg", "instruction_combine", "simplify_cfg"]
+    return _compile(source, _machine(target.arch, target.traits, 2), passes)
+
+
+def assemble_plainly(source: str) -> bytes:
+    """For this machine, in the least time."""
+    return _compile(source, _machine("", frozenset(), 0), [])
+
+
+def _compile(source: str, machine: Any, passes: list[str]) -> bytes:
+    llvm = _llvm()
+    # A context never frees its constants and types, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        # On bad IR this raises, where the passes would abort the process.
+        module.verify()
+        with (
+            llvm.create_new_module_pass_manager() as manager,
+            llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder,
+        ):
+            for name in passes:
+                getattr(manager, f"add_{name}_pass")()
+            manager.run(module, builder)
+        return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _linker() -> Any:
+    return _llvm().create_lljit_compiler(use_jit_link=True)
+
+
+def link(binary: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> Any:
+    """A library, which gives its exports' addresses by name, and is unloaded when it is dropped."""
+    builder = _llvm().JITLibraryBuilder().add_object_img(binary).add_current_process()
+    for name in exports:
+        builder.export_symbol(name)
+    for name, address in (imports or {}).items():
+        builder.import_symbol(name, address)
+    return builder.link(_linker(), f"library{next(_library_numbers)}")

@@ -1,0 +1,359 @@
+; Runs one launch on the calling thread and, once it proves long enough, on the pool's workers too.
+; It is LLVM IR because it must run without the GIL on a machine with no C compiler. Times are in nanoseconds.
+
+%Launch = type {
+  ptr,        ; 0 the kernel's `main`
+  ptr,        ; 1 its arguments
+  i64,        ; 2 workspace size
+  i64,        ; 3 workgroups along x
+  i64,        ; 4 along y
+  i64,        ; 5 in all
+  i64,        ; 6 the largest chunk
+  i32,        ; 7 nonzero once the launch must end
+  <8 x i64>,  ;   keeps the counter, which changes, on a cache line of its own
+  i64,        ; 9 workgroups claimed
+  <8 x i64>
+}
+
+%Thread = type {
+  ptr,  ; 0 the launch
+  ptr,  ; 1 the saved Python thread state, or null in a worker
+  i64,  ; 2 when to call for workers
+  i64,  ; 3 when to run signal handlers
+  i1    ; 4 whether it holds the pool
+}
+
+; The pool, whose memory threads.py owns.
+@mutex = external global i8
+@wake = external global i8
+@current = external global ptr      ; the launch that workers may join; under the mutex
+@generation = external global i64   ; counts the launches offered to them; under the mutex
+@helping = external global i64      ; workers inside a launch
+@held = external global i64         ; 1 while a launch has the pool; others run on their own thread
+@started = external global i64      ; workers that exist
+@workers = external global i64      ; workers wanted
+@main_thread = external global i64
+@clock = external global i64
+
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare i64 @PyThread_get_thread_ident()
+declare i64 @PyThread_start_new_thread(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @clock_gettime(i32, ptr)
+declare i32 @sched_yield()
+declare i32 @usleep(i32)
+declare ptr @aligned_alloc(i64, i64)
+declare void @free(ptr)
+declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.umax.i64(i64, i64)
+
+; Called with the GIL. `kernel` holds `main`, the workspace size and the largest chunk.
+; Gives false for want of memory, and leaves a signal handler's exception set.
+define zeroext i1 @launch(ptr %kernel, ptr %arguments, i64 %x, i64 %y, i64 %total) {
+entry:
+  %launch = alloca %Launch
+  %thread = alloca %Thread
+  %main = load ptr, ptr %kernel
+  %size.at = getelementptr i64, ptr %kernel, i32 1
+  %size = load i64, ptr %size.at
+  %chunk.at = getelementptr i64, ptr %kernel, i32 2
+  %chunk = load i64, ptr %chunk.at
+  %l0 = insertvalue %Launch undef, ptr %main, 0
+  %l1 = insertvalue %Launch %l0, ptr %arguments, 1
+  %l2 = insertvalue %Launch %l1, i64 %size, 2
+  %l3 = insertvalue %Launch %l2, i64 %x, 3
+  %l4 = insertvalue %Launch %l3, i64 %y, 4
+  %l5 = insertvalue %Launch %l4, i64 %total, 5
+  %l6 = insertvalue %Launch %l5, i64 %chunk, 6
+  %l7 = insertvalue %Launch %l6, i32 0, 7
+  %l9 = insertvalue %Launch %l7, i64 0, 9
+  store %Launch %l9, ptr %launch
+
+  %now = call i64 @now()
+  ; Waking a worker takes about this long, so a shorter launch is better off alone.
+  %recruit = add i64 %now, 20000
+  ; Only the main thread runs signal handlers.
+  %self = call i64 @PyThread_get_thread_ident()
+  %main_thread = load i64, ptr @main_thread
+  %is_main = icmp eq i64 %self, %main_thread
+  %soon = add i64 %now, 50000000
+  %listen = select i1 %is_main, i64 %soon, i64 -1
+  %state = call ptr @PyEval_SaveThread()
+  %t0 = insertvalue %Thread zeroinitializer, ptr %launch, 0
+  %t1 = insertvalue %Thread %t0, ptr %state, 1
+  %t2 = insertvalue %Thread %t1, i64 %recruit, 2
+  %t3 = insertvalue %Thread %t2, i64 %listen, 3
+  store %Thread %t3, ptr %thread
+
+  %ran = call i1 @work(ptr %thread, i64 %now)
+  %holds.at = getelementptr %Thread, ptr %thread, i32 0, i32 4
+  %holds = load i1, ptr %holds.at
+  br i1 %holds, label %dismiss, label %done
+dismiss:
+  call void @dismiss(ptr %thread)
+  br label %done
+done:
+  call void @PyEval_RestoreThread(ptr %state)
+  ret i1 %ran
+}
+
+; Claims chunks of workgroups until none is left. A chunk is sized to take some tens of microseconds.
+define internal i1 @work(ptr %thread, i64 %begun) noinline {
+entry:
+  %launch = load ptr, ptr %thread
+  %size.at = getelementptr %Launch, ptr %launch, i32 0, i32 2
+  %total.at = getelementptr %Launch, ptr %launch, i32 0, i32 5
+  %largest.at = getelementptr %Launch, ptr %launch, i32 0, i32 6
+  %stop.at = getelementptr %Launch, ptr %launch, i32 0, i32 7
+  %claimed.at = getelementptr %Launch, ptr %launch, i32 0, i32 9
+  %size = load i64, ptr %size.at
+  %total = load i64, ptr %total.at
+  %largest = load i64, ptr %largest.at
+  %workers = load i64, ptr @workers
+  %threads = add i64 %workers, 1
+  %shares = mul i64 %threads, 4
+  %some = call i64 @llvm.umax.i64(i64 %size, i64 64)
+  %workspace = call ptr @aligned_alloc(i64 64, i64 %some)
+  %failed = icmp eq ptr %workspace, null
+  br i1 %failed, label %fail, label %claim
+claim:
+  %chunk = phi i64 [1, %entry], [%next_chunk, %resize]
+  %before = phi i64 [%begun, %entry], [%now, %resize]
+  %first = atomicrmw add ptr %claimed.at, i64 %chunk monotonic
+  %any = icmp ult i64 %first, %total
+  br i1 %any, label %run, label %done
+run:
+  %wanted_end = add i64 %first, %chunk
+  %end = call i64 @llvm.umin.i64(i64 %wanted_end, i64 %total)
+  %ended = call i1 @run(ptr %thread, ptr %workspace, i64 %first, i64 %end)
+  br i1 %ended, label %stop, label %more
+more:
+  %left = sub i64 %total, %end
+  %last = icmp eq i64 %left, 0
+  br i1 %last, label %done, label %attend
+attend:
+  %now = call i64 @now()
+  %stopped = call i1 @attend(ptr %thread, i64 %now)
+  br i1 %stopped, label %done, label %resize
+resize:
+  %took = sub i64 %now, %before
+  %quick = icmp ult i64 %took, 25000
+  %slow = icmp ugt i64 %took, 200000
+  %grown = shl i64 %chunk, 2
+  %shrunk = lshr i64 %chunk, 2
+  %kept = select i1 %slow, i64 %shrunk, i64 %chunk
+  %timed = select i1 %quick, i64 %grown, i64 %kept
+  ; Towards the end chunks shrink, so that the threads finish together.
+  %share = udiv i64 %left, %shares
+  %fair = call i64 @llvm.umin.i64(i64 %timed, i64 %share)
+  %allowed = call i64 @llvm.umin.i64(i64 %fair, i64 %largest)
+  %next_chunk = call i64 @llvm.umax.i64(i64 %allowed, i64 1)
+  br label %claim
+stop:
+  store atomic i32 1, ptr %stop.at monotonic, align 4
+  br label %done
+done:
+  call void @free(ptr %workspace)
+  ret i1 true
+fail:
+  ret i1 false
+}
+
+; Runs a range of workgroups, row by row. Gives true if the launch must end.
+define internal i1 @run(ptr %thread, ptr %workspace, i64 %first, i64 %end) {
+entry:
+  %launch = load ptr, ptr %thread
+  %arguments.at = getelementptr %Launch, ptr %launch, i32 0, i32 1
+  %width.at = getelementptr %Launch, ptr %launch, i32 0, i32 3
+  %height.at = getelementptr %Launch, ptr %launch, i32 0, i32 4
+  %main = load ptr, ptr %launch
+  %arguments = load ptr, ptr %arguments.at
+  %width = load i64, ptr %width.at
+  %height = load i64, ptr %height.at
+  br label %row
+row:
+  %at = phi i64 [%first, %entry], [%next, %more]
+  %x = urem i64 %at, %width
+  %rows = udiv i64 %at, %width
+  %y = urem i64 %rows, %height
+  %z = udiv i64 %rows, %height
+  %in_row = sub i64 %width, %x
+  %in_range = sub i64 %end, %at
+  %count = call i64 @llvm.umin.i64(i64 %in_row, i64 %in_range)
+  %end_x = add i64 %x, %count
+  %x32 = trunc i64 %x to i32
+  %end_x32 = trunc i64 %end_x to i32
+  %y32 = trunc i64 %y to i32
+  %z32 = trunc i64 %z to i32
+  %ended = call i1 %main(ptr %arguments, ptr %workspace, i32 %x32, i32 %end_x32, i32 %y32, i32 %z32,
+                         ptr @poll, ptr %thread)
+  br i1 %ended, label %done, label %more
+more:
+  %next = add i64 %at, %count
+  %finished = icmp eq i64 %next, %end
+  br i1 %finished, label %done, label %row
+done:
+  ret i1 %ended
+}
+
+define internal i1 @poll(ptr %thread) {
+  %now = call i64 @now()
+  %stopped = call i1 @attend(ptr %thread, i64 %now)
+  ret i1 %stopped
+}
+
+; Does what has fallen due, and gives true if the launch must end.
+define internal i1 @attend(ptr %thread, i64 %now) noinline {
+entry:
+  %launch = load ptr, ptr %thread
+  %state.at = getelementptr %Thread, ptr %thread, i32 0, i32 1
+  %recruit.at = getelementptr %Thread, ptr %thread, i32 0, i32 2
+  %listen.at = getelementptr %Thread, ptr %thread, i32 0, i32 3
+  %stop.at = getelementptr %Launch, ptr %launch, i32 0, i32 7
+  %recruit = load i64, ptr %recruit.at
+  %long = icmp uge i64 %now, %recruit
+  br i1 %long, label %call_workers, label %signals
+call_workers:
+  call void @recruit(ptr %thread)
+  br label %signals
+signals:
+  %listen = load i64, ptr %listen.at
+  %due = icmp uge i64 %now, %listen
+  br i1 %due, label %handle, label %answer
+handle:
+  %state = load ptr, ptr %state.at
+  call void @PyEval_RestoreThread(ptr %state)
+  %status = call i32 @PyErr_CheckSignals()
+  call ptr @PyEval_SaveThread()
+  ; Seldom, since taking the GIL can mean waiting for another thread's time slice.
+  %after = call i64 @now()
+  %later = add i64 %after, 50000000
+  store i64 %later, ptr %listen.at
+  %raised = icmp ne i32 %status, 0
+  br i1 %raised, label %interrupt, label %answer
+interrupt:
+  store i64 -1, ptr %listen.at
+  store atomic i32 1, ptr %stop.at monotonic, align 4
+  br label %answer
+answer:
+  %stop = load atomic i32, ptr %stop.at monotonic, align 4
+  %stopped = icmp ne i32 %stop, 0
+  ret i1 %stopped
+}
+
+; Offers the launch to the workers, if it has workgroups left and no other launch has them.
+define internal void @recruit(ptr %thread) {
+entry:
+  %launch = load ptr, ptr %thread
+  %total.at = getelementptr %Launch, ptr %launch, i32 0, i32 5
+  %claimed.at = getelementptr %Launch, ptr %launch, i32 0, i32 9
+  %total = load i64, ptr %total.at
+  %claimed = load atomic i64, ptr %claimed.at monotonic, align 8
+  %any = icmp ult i64 %claimed, %total
+  br i1 %any, label %take, label %done
+take:
+  %was_held = atomicrmw xchg ptr @held, i64 1 acquire
+  %got = icmp eq i64 %was_held, 0
+  br i1 %got, label %offer, label %done
+offer:
+  %recruit.at = getelementptr %Thread, ptr %thread, i32 0, i32 2
+  %holds.at = getelementptr %Thread, ptr %thread, i32 0, i32 4
+  store i64 -1, ptr %recruit.at
+  store i1 true, ptr %holds.at
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  store ptr %launch, ptr @current
+  %generation = load i64, ptr @generation
+  %next_generation = add i64 %generation, 1
+  store i64 %next_generation, ptr @generation
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @wake)
+  br label %count
+count:
+  %started = load i64, ptr @started
+  %workers = load i64, ptr @workers
+  %short = icmp ult i64 %started, %workers
+  br i1 %short, label %start, label %done
+start:
+  ; A worker that the system refuses is done without.
+  call i64 @PyThread_start_new_thread(ptr @worker, ptr null)
+  %one_more = add i64 %started, 1
+  store i64 %one_more, ptr @started
+  br label %count
+done:
+  ret void
+}
+
+; Waits for the workers that joined, but not for those still waking, and gives the pool back.
+define internal void @dismiss(ptr %thread) {
+entry:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  store ptr null, ptr @current
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  %begun = call i64 @now()
+  br label %look
+look:
+  %helping = load atomic i64, ptr @helping acquire, align 8
+  %alone = icmp eq i64 %helping, 0
+  br i1 %alone, label %done, label %wait
+wait:
+  %now = call i64 @now()
+  call i1 @attend(ptr %thread, i64 %now)
+  %waited = sub i64 %now, %begun
+  %briefly = icmp ult i64 %waited, 500000
+  br i1 %briefly, label %yield, label %sleep
+yield:
+  call i32 @sched_yield()
+  br label %look
+sleep:
+  call i32 @usleep(i32 100)
+  br label %look
+done:
+  store atomic i64 0, ptr @held release, align 8
+  ret void
+}
+
+define internal void @worker(ptr %unused) {
+entry:
+  %thread = alloca %Thread
+  store %Thread { ptr null, ptr null, i64 -1, i64 -1, i1 false }, ptr %thread
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  br label %look
+look:
+  %seen = phi i64 [0, %entry], [%generation, %sleep], [%generation, %help]
+  %generation = load i64, ptr @generation
+  %launch = load ptr, ptr @current
+  %new = icmp ne i64 %generation, %seen
+  %open = icmp ne ptr %launch, null
+  %wanted = and i1 %new, %open
+  br i1 %wanted, label %help, label %sleep
+sleep:
+  call i32 @pthread_cond_wait(ptr @wake, ptr @mutex)
+  br label %look
+help:
+  atomicrmw add ptr @helping, i64 1 monotonic
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  store ptr %launch, ptr %thread
+  %now = call i64 @now()
+  call i1 @work(ptr %thread, i64 %now)
+  atomicrmw sub ptr @helping, i64 1 release
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  br label %look
+}
+
+define internal i64 @now() noinline {
+  %time = alloca { i64, i64 }
+  %clock = load i64, ptr @clock
+  %id = trunc i64 %clock to i32
+  call i32 @clock_gettime(i32 %id, ptr %time)
+  %fraction.at = getelementptr i64, ptr %time, i32 1
+  %seconds = load i64, ptr %time
+  %fraction = load i64, ptr %fraction.at
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  ret i64 %now
+}
