@@ -1,0 +1,256 @@
+"""Turns a kernel's tree into a flat list of steps over numbered registers, so that a run can pause."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lanewise.check import accesses, compute, control, debugger
+from lanewise.check.control import Mark
+from lanewise.check.liveness import Register, analyse, inputs
+from lanewise.check.machine import Fork, Pause, Program, Step
+from lanewise.errors import Span
+from lanewise.ir.nodes import (
+    Access,
+    Block,
+    Break,
+    Breakpoint,
+    Const,
+    If,
+    Instr,
+    Kernel,
+    Label,
+    Loop,
+    Param,
+    Report,
+    Statement,
+    Sync,
+    Var,
+    VarAccess,
+)
+from lanewise.ir.walk import instructions, walk
+
+_EMPTY = np.zeros(0)
+
+
+def assemble(kernel: Kernel) -> Program:
+    return _Assembler(kernel).run()
+
+
+def is_atomic(statement: Statement) -> bool:
+    return isinstance(statement, Access) and statement.op.startswith("atomic")
+
+
+class _Assembler:
+    def __init__(self, kernel: Kernel) -> None:
+        self.program = Program(kernel)
+        self.liveness = analyse(kernel)
+        self.fixed: dict[Register, int] = {}
+        self.live: dict[Register, int] = {}
+        self.spare: list[int] = []
+        self.targets: dict[Label, tuple[int, Mark]] = {}
+        """The depth of each `Block` and `Loop`, and where its lanes rejoin."""
+        self.loops: list[Loop] = []
+        self.polling = {
+            loop
+            for loop in walk([kernel.body])
+            if isinstance(loop, Loop) and loop.trips == "unknown" and any(map(self.listens, walk(loop.body)))
+        }
+        self.depths: list[int] = []
+        """Of each step."""
+        self.subgroup_forks: list[int] = []
+        self.branch_forks: list[tuple[int, int, bool, Mark, Mark, Mark, list[Mark]]] = []
+
+    def listens(self, statement: Statement) -> bool:
+        return (
+            isinstance(statement, Instr)
+            and is_atomic(statement)
+            and bool(self.liveness.needed & {*statement.results})
+        )
+
+    def run(self) -> Program:
+        program, end = self.program, Mark()
+        self.subgroup_fork(0)
+        self.statement(program.kernel.body, [], 0, end)
+        self.place(end, control.finish, 0)
+        program.depth = max(self.depths) + 1
+        ordered = [
+            i for i in instructions(program.kernel) if isinstance(i, Access | Sync) and i.op != "barrier"
+        ]
+        orders = {instr.order for instr in ordered}
+        program.synchronises = any(map(accesses.acquires, orders)) and any(map(accesses.releases, orders))
+        self.keep_useful_forks()
+        return program
+
+    @property
+    def pc(self) -> int:
+        return len(self.program.steps)
+
+    def add(self, step: Step, depth: int) -> None:
+        self.program.steps.append(step)
+        self.depths.append(depth)
+
+    def place(self, mark: Mark, step: Step, depth: int) -> None:
+        mark.pc = self.pc
+        self.add(step, depth)
+
+    def new_slot(self) -> int:
+        self.program.registers.append(_EMPTY)
+        return len(self.program.registers) - 1
+
+    def slot(self, register: Register) -> int:
+        if not isinstance(register, Const | Param):
+            return self.live[register]
+        if register not in self.fixed:
+            slot = self.fixed[register] = self.new_slot()
+            if isinstance(register, Const):
+                self.program.registers[slot] = np.array([register.value], register.type.numpy)
+            else:
+                self.program.params[register] = slot
+        return self.fixed[register]
+
+    def site(self, instr: Instr) -> int:
+        self.program.sites.append(instr)
+        return len(self.program.sites)
+
+    def pause(self, span: Span, unset: tuple[Register, ...] = ()) -> None:
+        slots = tuple(slot for register, slot in self.live.items() if register not in unset)
+        self.program.pauses[self.pc] = Pause(span, slots, any(loop.trips == "unknown" for loop in self.loops))
+
+    def statements(self, body: list[Statement], depth: int, end: Mark) -> None:
+        for statement in filter(self.liveness.runs, body):
+            for register in self.liveness.born.get(statement, ()):
+                self.live[register] = self.spare.pop() if self.spare else self.new_slot()
+                if isinstance(register, Var) and not (
+                    isinstance(statement, Instr) and statement.op == "write"
+                ):
+                    self.add(compute.declare(register.type, self.live[register]), depth)
+            self.statement(statement, body, depth, end)
+            self.spare += [self.live.pop(register) for register in self.liveness.dying.get(statement, ())]
+
+    def statement(self, statement: Statement, body: list[Statement], depth: int, outer: Mark) -> None:
+        end = Mark()
+        match statement:
+            case Instr():
+                self.instruction(statement, body, depth)
+                return
+            case Break(label):
+                self.add(control.leave(self.targets[label][0], outer), depth)
+                return
+            case If(condition, then, otherwise):
+                start, middle = Mark(), Mark()
+                if self.polling:
+                    self.branch_fork(statement, True, start, middle, end)
+                    self.branch_fork(statement, False, middle, end, end)
+                    self.add(control.fork(self.pc), depth)
+                self.place(start, control.branch(statement, self.slot(condition), depth, middle), depth)
+                self.statements(then, depth + 1, middle)
+                self.place(middle, control.swap_arms(depth, end), depth + 1)
+                self.statements(otherwise, depth + 1, end)
+            case Block(label, inner):
+                self.targets[label] = depth, end
+                self.statements(inner, depth + 1, end)
+            case Loop(label, inner, span, trips):
+                self.targets[label] = depth, end
+                self.loops.append(statement)
+                head, bottom = Mark(), Mark()
+                # Entering and starting an iteration are steps of their own, so that each has a number.
+                self.add(_nothing, depth)
+                self.pause(span)
+                self.place(head, _nothing, depth + 1)
+                self.statements(inner, depth + 1, bottom)
+                if statement in self.polling:
+                    self.program.polling_ends[self.pc] = head.pc
+                    self.program.polling_starts[head.pc - 1] = self.pc
+                self.place(bottom, control.repeat(head.pc, bounded=trips != "unknown"), depth + 1)
+                self.loops.pop()
+        self.place(end, control.rejoin(depth, outer), depth)
+
+    def instruction(self, instr: Instr, body: list[Statement], depth: int) -> None:
+        program = self.program
+        if isinstance(instr, Access) and is_atomic(instr) and instr.memory.space == "device":
+            program.listens |= self.listens(instr)
+            self.pause(instr.span, instr.results)
+            self.add(control.give_way(self.pc), depth)
+        meets = isinstance(instr, Sync) and instr.scope == "workgroup" and instr.op in ("barrier", "any")
+        if meets:
+            program.meetings.add(self.pc)
+        self.add(self.step(instr, body), depth)
+        if meets or (is_atomic(instr) and not self.polling.isdisjoint(self.loops)):
+            self.subgroup_fork(depth)
+
+    def step(self, instr: Instr, body: list[Statement]) -> Step:
+        program = self.program
+        args = [self.slot(register) for register in inputs(instr)]
+        outs = [self.live.get(result) for result in instr.results]
+        match instr:
+            case VarAccess(op="read"):
+                return compute.read(self.site(instr), args[0], self.slot(instr.result))
+            case VarAccess(var=var):
+                # Lanes that are not active in a variable's own list will never read it.
+                return compute.write(args[0], self.slot(var), masked=self.liveness.home[var] is not body)
+            case Access(op="forget"):
+                return accesses.forget(instr)
+            case Access(memory=memory):
+                program.accesses.append(instr)
+                if memory.space == "constant" and memory not in program.tables:
+                    program.tables[memory] = np.array(memory.data, (memory.type or instr.type).numpy)
+                if instr.op == "load":
+                    return accesses.load(self.site(instr), instr, args[0], outs)
+                if instr.op == "store":
+                    return accesses.store(self.site(instr), instr, args[0], args[1:])
+                return accesses.atomic(self.site(instr), instr, args[0], args[1:], outs[0] if outs else None)
+            case Sync(op="fence"):
+                program.has_fence = True
+                return accesses.fence(instr)
+            case Sync(op="barrier"):
+                return compute.barrier(instr)
+            case Sync(op="converged"):
+                return compute.converged(instr, self.slot(instr.result))
+            case Sync(op="shuffle"):
+                return compute.shuffle(self.site(instr), args[0], args[1], self.slot(instr.result))
+            case Sync():
+                return compute.vote(instr, args[0], outs)
+            case Report(op="check"):
+                return compute.check(instr, args[0], args[1:])
+            case Report():
+                return compute.print_(instr, args)
+            case Breakpoint():
+                program.has_breakpoint = True
+                return debugger.breakpoint_(instr, args)
+            case Instr(op="assume"):
+                return compute.assume(instr, args[0])
+        return compute.pure(instr, args, self.slot(instr.result))
+
+    def subgroup_fork(self, depth: int) -> None:
+        if self.polling:
+            self.subgroup_forks.append(self.pc)
+            self.add(control.fork(self.pc), depth)
+
+    def branch_fork(self, branch: If, runners: bool, start: Mark, stop: Mark, end: Mark) -> None:
+        """One arm runs, from `start` to `stop`, while the lanes of the other stand still."""
+        other = branch.otherwise if runners else branch.then
+        exits = [
+            self.targets[s.label][1] for s in walk(other) if isinstance(s, Break) and s.label in self.targets
+        ]
+        rejoins = exits if other and isinstance(other[-1], Break) else [end]
+        self.branch_forks.append((self.pc, self.slot(branch.condition), runners, start, stop, end, rejoins))
+
+    def keep_useful_forks(self) -> None:
+        """Those from which the runners can come to a polling loop before they have to wait."""
+        program = self.program
+        for pc, condition, runners, start, stop, end, rejoins in self.branch_forks:
+            rejoin = min(mark.pc for mark in rejoins)
+            if any(start.pc < last < stop.pc or end.pc < last < rejoin for last in program.polling_ends):
+                program.forks.setdefault(pc, []).append(Fork(condition, runners, rejoin))
+        for pc in self.subgroup_forks:
+            outermost = self.depths[pc]
+            for later in range(pc, self.pc):
+                outermost = min(outermost, self.depths[later])
+                if later in program.polling_ends:
+                    program.forks[pc] = [Fork()]
+                if pc in program.forks or (later in program.meetings and self.depths[later] == outermost):
+                    break
+
+
+def _nothing(frame: object) -> None:
+    pass

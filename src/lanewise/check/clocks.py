@@ -1,0 +1,188 @@
+"""Happens-before: what each invocation knows of the others' past.
+
+A frame has one time, which ticks at each barrier and release. An access is remembered as a stamp of its time,
+site and thread. Invocations that know the same share one row of times, so a barrier costs a row per group.
+Knowledge of other workgroups exists only where an acquire has brought it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import reduce
+
+import numpy as np
+
+from lanewise.check.lanes import Array, Lanes
+from lanewise.ir.nodes import Kernel, Scope
+
+Clock = dict[int, Array]
+"""For some workgroups, the last known time of each thread. Never changed once made."""
+Release = dict[tuple[int, int], Clock]
+"""What an acquire can learn at one location, by the subgroup, workgroup or device that may learn it."""
+
+LEVELS: dict[Scope, int] = {"subgroup": 0, "workgroup": 1, "device": 2, "system": 2}
+
+
+class Stamps:
+    """How one launch packs `time | site | workgroup | local index` into 63 bits. Zero is no access."""
+
+    def __init__(self, kernel: Kernel, groups: int, sites: int) -> None:
+        self.threads = kernel.threads
+        self.subgroup_size = kernel.subgroup_size
+        self.local_bits = (kernel.threads - 1).bit_length()
+        self.thread_bits = self.local_bits + (groups - 1).bit_length()
+        self.time_shift = self.thread_bits + sites.bit_length()
+        self.thread_mask = (1 << self.thread_bits) - 1
+        self.level_bits = (kernel.subgroup_size.bit_length() - 1, self.local_bits, self.thread_bits)
+        """By level: the low bits in which the threads of one such group differ."""
+
+    def thread(self, stamp: int) -> tuple[int, int]:
+        """The workgroup and the local index."""
+        return divmod(stamp & self.thread_mask, 1 << self.local_bits)
+
+    def site(self, stamp: int) -> int:
+        return stamp % (1 << self.time_shift) >> self.thread_bits
+
+    def together(self, a: Array, b: Array, level: int) -> Array:
+        same: Array = ((a ^ b) & self.thread_mask) >> self.level_bits[level] == 0
+        return same
+
+
+def join(a: Clock, b: Clock) -> Clock:
+    if len(a) < len(b):
+        a, b = b, a
+    if a is b or not b:
+        return a
+    news = {group: times for group, times in b.items() if a.get(group) is not times}
+    for group in news.keys() & a.keys():
+        news[group] = np.maximum(news[group], a[group])
+    return a | news if news else a
+
+
+def join_releases(a: Release, b: Release) -> Release:
+    if not a or not b or a is b:
+        return a or b
+    return a | {key: join(a.get(key, {}), clock) for key, clock in b.items()}
+
+
+class Clocks:
+    """The knowledge of one frame. Fields are replaced, never changed, so a shallow copy is a copy."""
+
+    def __init__(self, stamps: Stamps, group: Array, local: Array) -> None:
+        self.stamps = stamps
+        self.ids: Array = group << stamps.local_bits | local
+        self.now = 1
+        self.row: Array = np.zeros(len(local), np.intp)
+        self.times: Array = np.zeros((1, stamps.threads), np.int32)
+        """By row: the last known time of each thread in the knower's own workgroup."""
+        self.foreign: list[Clock] = [{}]
+        """By row: the same for other workgroups."""
+        self.fenced: dict[int, Release] = {}
+        """By lane: what its release fences let a later relaxed write pass on."""
+        self.heard: dict[int, Release] = {}
+        """By lane: what its relaxed reads let a later acquire fence learn."""
+
+    def stamp(self, site: int, lanes: Array) -> Array:
+        stamps: Array = self.ids[lanes] | (
+            self.now << self.stamps.time_shift | site << self.stamps.thread_bits
+        )
+        return stamps
+
+    def unordered(self, earlier: Array, lanes: Array) -> Array:
+        """The positions at which a stamped access does not happen before the present of its lane."""
+        packing = self.stamps
+        difference = (earlier ^ self.ids[lanes]) & packing.thread_mask
+        suspects: Array = ((difference != 0) & (earlier != 0)).nonzero()[0]
+        if not len(suspects):
+            return suspects
+        earlier, rows = earlier[suspects], self.row[lanes[suspects]]
+        local = earlier & (1 << packing.local_bits) - 1
+        outside = difference[suspects] >> packing.local_bits != 0
+        known = np.where(outside, 0, self.times[rows, local])
+        if any(self.foreign):
+            for k in outside.nonzero()[0].tolist():
+                times = self.foreign[rows[k]].get(packing.thread(int(earlier[k]))[0])
+                known[k] = 0 if times is None else times[local[k]]
+        return suspects[earlier >> packing.time_shift > known]
+
+    def barrier_of_all(self) -> None:
+        self.row = np.zeros_like(self.row)
+        self.times = np.full((1, self.stamps.threads), self.now, np.int32)
+        self.foreign = [reduce(join, self.foreign)]
+        self.now += 1
+
+    def barrier(self, lanes: Lanes, width: int) -> None:
+        """Orders `lanes` within each run of `width` threads."""
+        rows = len(self.times)
+        _, meeting = np.unique(lanes.index // width, return_inverse=True)
+        meetings, brought = np.divmod(np.unique(meeting * rows + self.row[lanes.index]), rows)
+        starts = np.flatnonzero(np.diff(meetings, prepend=-1))
+        times = (
+            np.maximum.reduceat(self.times[brought], starts)
+            if len(starts) < len(brought)
+            else self.times[brought]
+        )
+        times[meeting, lanes.index % self.stamps.threads] = self.now
+        foreign: list[Clock] = [{}] * len(times)
+        if any(self.foreign):
+            for new, old in zip(meetings.tolist(), brought.tolist(), strict=True):
+                foreign[new] = join(foreign[new], self.foreign[old])
+        self._move(lanes.index, meeting, times, foreign)
+        self.now += 1
+
+    def release(self, lane: int, scope: Scope, acquired: Clock) -> Release:
+        """What a lane passes on. The caller ticks `now` once all lanes have."""
+        group, local = self.stamps.thread(int(self.ids[lane]))
+        own = self.times[self.row[lane]].copy()
+        own[local] = self.now
+        return dict.fromkeys(
+            self._keys(lane, scope), join(self.foreign[self.row[lane]] | {group: own}, acquired)
+        )
+
+    def visible(self, lane: int, scope: Scope, release: Release) -> Clock:
+        """What a lane's acquire learns from a release. Each side's scope must include the other."""
+        return reduce(join, (release.get(key, {}) for key in self._keys(lane, scope)))
+
+    def learn(self, lessons: dict[int, Clock]) -> None:
+        """Adds a clock to each of some lanes."""
+        lessons = {lane: clock for lane, clock in lessons.items() if clock}
+        if not lessons:
+            return
+        times, foreign = [], []
+        for lane, clock in lessons.items():
+            group, _ = self.stamps.thread(int(self.ids[lane]))
+            known = dict(join(self.foreign[self.row[lane]] | {group: self.times[self.row[lane]]}, clock))
+            times.append(known.pop(group))
+            foreign.append(known)
+        self._move(np.array(list(lessons)), np.arange(len(lessons)), np.array(times), foreign)
+
+    def signature(self) -> Hashable:
+        releases = (release_signature(side) for side in (self.fenced, self.heard))
+        return self.now, self.row.tobytes(), self.times.tobytes(), *map(_signature, self.foreign), *releases
+
+    def _keys(self, lane: int, scope: Scope) -> Iterable[tuple[int, int]]:
+        thread = int(self.ids[lane])
+        return ((level, thread >> self.stamps.level_bits[level]) for level in range(LEVELS[scope] + 1))
+
+    def _move(self, lanes: Array, rows: Array, times: Array, foreign: list[Clock]) -> None:
+        """Gives lanes new rows, and drops those that nobody has any more."""
+        row = self.row.copy()
+        row[lanes] = rows + len(self.times)
+        used = np.bincount(row).astype(bool)
+        kept = used.nonzero()[0]
+        everything = self.foreign + foreign
+        self.row = (used.cumsum() - 1)[row]
+        self.times = np.concatenate([self.times, times])[kept]
+        self.foreign = [everything[k] for k in kept.tolist()]
+
+
+def _signature(clock: Clock) -> Hashable:
+    return frozenset((group, times.tobytes()) for group, times in clock.items())
+
+
+def release_signature(releases: dict[int, Release]) -> Hashable:
+    return frozenset(
+        (place, key, _signature(clock))
+        for place, release in releases.items()
+        for key, clock in release.items()
+    )

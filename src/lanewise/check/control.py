@@ -1,0 +1,106 @@
+"""Steps that part and rejoin lanes.
+
+Every statement list ends in one of these. When the last active lane has left a list, control jumps to that
+step with `Frame.running` off, and goes on outwards until it comes to lanes that wait.
+"""
+
+from __future__ import annotations
+
+from lanewise.check.compute import require
+from lanewise.check.lanes import union
+from lanewise.check.machine import STOP, Frame, Step
+from lanewise.ir.nodes import If
+
+_LAPS_PER_TURN = 128
+"""A loop with no atomics pauses this often, so that a repeated state in it is seen too."""
+
+
+class Mark:
+    """A place in the program, known once the assembler has come to it."""
+
+    pc = STOP
+
+
+def branch(statement: If, condition: int, depth: int, otherwise: Mark) -> Step:
+    def step(frame: Frame) -> int | None:
+        if frame.poison[condition] is not None:
+            require(frame, condition, statement, "branches on it")
+        taken, frame.parked[depth] = frame.active.split(frame.values[condition])
+        if taken is None:
+            frame.running = False
+            return otherwise.pc
+        frame.active = taken
+        return None
+
+    return step
+
+
+def swap_arms(depth: int, end: Mark) -> Step:
+    def step(frame: Frame) -> int | None:
+        waiting = frame.parked[depth]
+        if waiting is None:
+            return end.pc
+        frame.parked[depth] = frame.active if frame.running else None
+        frame.active, frame.running = waiting, True
+        return None
+
+    return step
+
+
+def rejoin(depth: int, outer: Mark) -> Step:
+    def step(frame: Frame) -> int | None:
+        lanes = union(frame.active if frame.running else None, frame.parked[depth])
+        if lanes is None:
+            return outer.pc
+        frame.active, frame.running, frame.parked[depth] = lanes, True, None
+        return None
+
+    return step
+
+
+def leave(depth: int, end: Mark) -> Step:
+    def step(frame: Frame) -> int:
+        frame.parked[depth] = union(frame.parked[depth], frame.active)
+        frame.running = False
+        return end.pc
+
+    return step
+
+
+def repeat(head: int, *, bounded: bool) -> Step:
+    def step(frame: Frame) -> int | None:
+        if not frame.running:
+            return None
+        frame.laps += not bounded
+        if frame.laps < _LAPS_PER_TURN:
+            return head
+        frame.pc = head
+        return STOP
+
+    return step
+
+
+def give_way(pc: int) -> Step:
+    """Stands before an atomic on device memory, where other workgroups may come between."""
+
+    def step(frame: Frame) -> int | None:
+        if frame.moved:
+            frame.pc = pc
+            return STOP
+        frame.moved = True
+        return None
+
+    return step
+
+
+def fork(pc: int) -> Step:
+    def step(frame: Frame) -> None:
+        if frame.launch.at_fork is not None and pc in frame.launch.program.forks and not frame.rehearsing:
+            frame.launch.at_fork(frame, pc)
+
+    return step
+
+
+def finish(frame: Frame) -> int:
+    frame.pc = STOP
+    return STOP

@@ -1,0 +1,113 @@
+"""The wording of what the checker finds within one turn."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lanewise.check.clocks import LEVELS
+from lanewise.check.machine import INDEX_BITS, Frame, Launch
+from lanewise.errors import CheckError
+from lanewise.ir.nodes import Access, Statement, VarAccess
+
+
+def _point(coordinates: tuple[int, ...]) -> str:
+    return str(coordinates[0] if len(coordinates) == 1 else coordinates)
+
+
+def _group_coordinates(launch: Launch, group: int) -> tuple[int, ...]:
+    coordinates = tuple(map(int, np.unravel_index(group, launch.grid[::-1])))
+    return coordinates[-len(launch.program.kernel.workgroup) :]
+
+
+def workgroup(launch: Launch, group: int) -> str:
+    return f"workgroup {_point(_group_coordinates(launch, group))}"
+
+
+def invocation(launch: Launch, group: int, local: int) -> str:
+    kernel = launch.program.kernel
+    inside = np.unravel_index(local, kernel.workgroup)
+    axes = zip(_group_coordinates(launch, group), kernel.workgroup, inside, strict=True)
+    position = _point(tuple(outer * size + int(inner) for outer, size, inner in axes))
+    subgroup, lane = divmod(local, kernel.subgroup_size)
+    return f"invocation {position} ({workgroup(launch, group)}, subgroup {subgroup}, lane {lane})"
+
+
+def who(frame: Frame, lane: int) -> str:
+    return invocation(frame.launch, frame.first + lane // frame.threads, lane % frame.threads)
+
+
+def element(access: Access, index: int) -> str:
+    space = "" if access.memory.space == "device" else f"{access.memory.space} "
+    return f"{space}{access.memory.name}[{index}]"
+
+
+def _verb(access: Access) -> str:
+    if access.op in ("load", "store"):
+        return "reads" if access.op == "load" else "writes"
+    verb = {"atomic_load": "reads", "atomic_store": "writes"}.get(access.op, "updates")
+    return f"atomically {verb} ({access.order}, {access.scope} scope)"
+
+
+def race(frame: Frame, access: Access, lane: int, index: int, stamp: int) -> CheckError:
+    launch = frame.launch
+    earlier = launch.program.site(launch.stamps.site(stamp))
+    assert isinstance(earlier, Access)
+    group, local = launch.stamps.thread(stamp)
+    size = frame.kernel.subgroup_size
+    if group != frame.first + lane // frame.threads:
+        scope = "device"
+        missing = (
+            "they are in different workgroups, so the first needs a release after it, and the second an acquire "
+            "before it that sees that release, both at device scope; or use two launches"
+        )
+    elif local // size != lane % frame.threads // size:
+        scope = "workgroup"
+        missing = "they are in different subgroups, so both must pass one lw.workgroup.barrier() in between"
+    else:
+        scope = "subgroup"
+        missing = (
+            "both must pass one barrier in between; lw.subgroup.barrier() will do "
+            "if they share a subgroup at every subgroup size"
+        )
+    if earlier.op.startswith("atomic") and access.op.startswith("atomic"):
+        narrow = min(earlier.scope, access.scope, key=LEVELS.__getitem__)
+        missing = f'scope="{narrow}" does not include both invocations: these atomics need scope="{scope}"'
+    lines = [
+        f"data race on {element(access, index)} in {frame.kernel.name}",
+        earlier.span.excerpt(f"{invocation(launch, group, local)} {_verb(earlier)}"),
+        access.span.excerpt(f"{who(frame, lane)} {_verb(access)}"),
+        f"Nothing orders the two: {missing}.",
+    ]
+    return CheckError("race", "\n".join(lines))
+
+
+def poison_used(frame: Frame, use: Statement, purpose: str, lane: int, poison: int) -> CheckError:
+    site, detail = divmod(poison, 1 << INDEX_BITS)
+    origin = frame.launch.program.site(site)
+    if isinstance(origin, Access):
+        index = detail - (1 << INDEX_BITS) if detail >> INDEX_BITS - 1 else detail
+        what, note = f"uninitialized {element(origin, index)}", "read here before anything was stored"
+    elif isinstance(origin, VarAccess):
+        what, note = f"the unassigned variable {origin.var.name}", "read here before it was assigned"
+    else:
+        what, note = f"a shuffle from absent lane {detail}", f"lane {detail} does not take part"
+    lines = [
+        f"a value from {what} is used in {frame.kernel.name}",
+        origin.span.excerpt(note),
+        use.span.excerpt(f"{who(frame, lane)} {purpose}"),
+    ]
+    return CheckError("lane" if origin.op == "shuffle" else "uninitialized", "\n".join(lines))
+
+
+def out_of_bounds(frame: Frame, access: Access, lane: int, index: int, why: str) -> CheckError:
+    note = f"{who(frame, lane)} {_verb(access)}"
+    return CheckError(
+        "bounds", f"{element(access, index)} {why} in {frame.kernel.name}\n{access.span.excerpt(note)}"
+    )
+
+
+def freed(frame: Frame, access: Access, lane: int) -> CheckError:
+    note = f"{who(frame, lane)} {_verb(access)}"
+    return CheckError(
+        "freed", f"{access.memory.name} has been freed in {frame.kernel.name}\n{access.span.excerpt(note)}"
+    )

@@ -1,0 +1,102 @@
+"""Which workgroups are sure to keep running, and the report for a cycle in which they all do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Literal
+
+from lanewise.check import findings
+from lanewise.check.machine import Frame, Launch
+from lanewise.errors import CheckError
+
+Progress = Literal["unfair", "hsa", "obe", "hsa_obe", "lobe", "fair"]
+
+PROMISES: dict[Progress, str] = {
+    "unfair": "no workgroup is sure to run",
+    "hsa": "only the lowest unfinished workgroup is sure to run",
+    "obe": "only workgroups that have started are sure to run",
+    "hsa_obe": "only the lowest unfinished workgroup and those that have started are sure to run",
+    "lobe": "only workgroups up to the highest that has started are sure to run",
+    "fair": "every workgroup is sure to run",
+}
+_SHOWN = 8
+
+
+def sure_to_run(
+    progress: Progress, unfinished: Iterator[int], resident: Collection[int], highest_started: int
+) -> set[int]:
+    """`unfinished` rises. `resident` are those of them that have started."""
+    match progress:
+        case "unfair":
+            return set()
+        case "hsa":
+            return {next(unfinished)}
+        case "obe":
+            return set(resident)
+        case "hsa_obe":
+            return {next(unfinished), *resident}
+        case "lobe":
+            return {group for group in unfinished if group <= highest_started}
+        case "fair":
+            return set(unfinished)
+
+
+def waiting(frame: Frame) -> str:
+    """Where a paused frame spins, and on what."""
+    if frame.last_poll is None:
+        span = frame.launch.program.pauses[frame.pc].span
+        return span.excerpt(f"{findings.who(frame, int(frame.active.index[0]))} never leaves this loop")
+    access, lane, index, value = frame.last_poll
+    note = f"{findings.who(frame, lane)} waits on {findings.element(access, index)}, which it finds to be {value}"
+    return access.span.excerpt(note)
+
+
+def _some(lines: Sequence[str], describe: Callable[[int], str]) -> list[str]:
+    return [*lines[:_SHOWN], describe(len(lines) - _SHOWN)] if len(lines) > _SHOWN else list(lines)
+
+
+def turns(launch: Launch, groups: Sequence[int]) -> str:
+    """The end of a schedule."""
+    runs = [(group, len(list(run))) for group, run in groupby(groups)]
+    shown = [
+        findings.workgroup(launch, group) + f" x{count}" * (count > 1) for group, count in runs[-4 * _SHOWN :]
+    ]
+    return ", ".join(["..."] * (len(runs) > len(shown)) + shown)
+
+
+def hang(
+    launch: Launch,
+    progress: Progress,
+    resident: Mapping[int, Frame],
+    unstarted: Sequence[int],
+    prefix: Sequence[int],
+    cycle: Sequence[int],
+) -> CheckError:
+    lines = [f'{launch.program.kernel.name} can hang under progress="{progress}", where {PROMISES[progress]}']
+    spinners = [resident[group] for group in sorted(set(cycle))]
+    for frame in spinners:
+        frame.last_poll = None
+    for group in cycle:
+        resident[group].advance()
+    lines += _some([waiting(frame) for frame in spinners], "  and {} more workgroups spin".format)
+    stalled = [
+        launch.program.pauses[frame.pc].span.excerpt(
+            f"{findings.workgroup(launch, group)} is stalled before this"
+        )
+        for group, frame in sorted(resident.items())
+        if group not in cycle
+    ]
+    lines += _some(stalled, "  and {} more workgroups are stalled".format)
+    if unstarted:
+        names = [findings.workgroup(launch, group) for group in unstarted[:_SHOWN]]
+        more = f" and {len(unstarted) - _SHOWN} more" * (len(unstarted) > _SHOWN)
+        lines.append(f"Not started: {', '.join(names)}{more}.")
+    if any(lanes is not None for frame in spinners for lanes in frame.parked[1:]):
+        lines.append(
+            "Other invocations of a spinning workgroup cannot go on until the spinning ones rejoin them."
+        )
+    lines.append(
+        f"Schedule, an atomic a turn: {turns(launch, prefix)}; then for ever {turns(launch, cycle)}."
+    )
+    return CheckError("hang", "\n".join(lines))

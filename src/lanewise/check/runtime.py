@@ -1,0 +1,213 @@
+"""The `check` device as a runtime. Work is done by the time the call that queues it returns."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lanewise import layout as layouts
+from lanewise import report
+from lanewise.check import machine, schedule, search
+from lanewise.check.assembler import assemble, is_atomic
+from lanewise.check.clocks import Stamps
+from lanewise.check.heap import Allocation, Heap
+from lanewise.check.lanes import Array
+from lanewise.check.machine import Binding, Fault, Launch
+from lanewise.check.progress import PROMISES, Progress
+from lanewise.check.shadow import Shadow
+from lanewise.check.solo import Rehearsals
+from lanewise.errors import CheckError, DeviceError
+from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
+from lanewise.ir.nodes import Kernel
+from lanewise.runtime.base import Adapter, Program, Runtime
+from lanewise.target import FEATURES, Target
+
+SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+_DESCRIPTION = "interpreter that looks for races, hangs and uninitialised values"
+
+
+def adapters() -> list[Adapter]:
+    return [Adapter(_DESCRIPTION, is_gpu=False)]
+
+
+def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
+    size = 32 if subgroup_size is None else subgroup_size
+    if size not in SUBGROUP_SIZES:
+        raise ValueError(f"subgroup_size must be a power of two from 4 to 128, not {size!r}")
+    return Target("check", "check", int(size), "reconverging", frozenset(FEATURES), 1024, 48 << 10)
+
+
+def open_runtime(index: int = 0, **options: Any) -> CheckRuntime:
+    if index != 0:
+        raise DeviceError(f"there is one check device, so there is no check:{index}")
+    known = ("subgroup_size", "progress", "seed", "exhaustive", "max_states")
+    if not options.get("emulate"):
+        options.pop("emulate", None)
+    if unknown := options.keys() - {*known, "_detect"}:
+        raise TypeError(f"the check device has no option {min(unknown)!r}: it has {', '.join(known)}")
+    return CheckRuntime(**options)
+
+
+class CheckRuntime(Runtime):
+    description = _DESCRIPTION
+    processors = 4
+
+    def __init__(
+        self,
+        *,
+        subgroup_size: int | None = None,
+        progress: Progress = "unfair",
+        seed: int = 0,
+        exhaustive: bool = False,
+        max_states: int = 100_000,
+        _detect: bool = True,
+    ) -> None:
+        """Without `_detect`, races and poison go unnoticed, as lowered IR needs."""
+        if progress not in PROMISES:
+            raise ValueError(f"progress must be one of {', '.join(map(repr, PROMISES))}, not {progress!r}")
+        for name, value in ("seed", seed), ("max_states", max_states):
+            if not isinstance(value, int | np.integer):
+                raise TypeError(f"{name} must be an integer, not {value!r}")
+        if max_states < 1:
+            raise ValueError(f"max_states must be at least 1, not {max_states}")
+        self.target = default_target(subgroup_size=subgroup_size)
+        self._progress = progress
+        self._seed = operator.index(seed)
+        self._exhaustive = exhaustive
+        self._max_states = operator.index(max_states)
+        self._detect = _detect
+        self._heap = Heap()
+        self._lock = threading.RLock()
+        self._report: Array | None = None
+        """The report buffer, once a fault has been written to it."""
+
+    def allocate(self, size: int) -> int:
+        with self._lock:
+            return self._heap.allocate(size)
+
+    def free(self, address: int) -> None:
+        self._heap.free(address)
+
+    def upload(self, address: int, data: Array) -> None:
+        with self._lock:
+            allocation, offset = self._heap.span(address, data.nbytes)
+            allocation.write(offset, data.nbytes, _bytes(data))
+
+    def download(self, address: int, data: Array) -> None:
+        with self._lock:
+            allocation, offset = self._heap.span(address, data.nbytes)
+            _bytes(data)[:] = allocation.data[offset : offset + data.nbytes]
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        with self._lock:
+            origin, start = self._heap.span(source, size)
+            allocation, offset = self._heap.span(destination, size)
+            part = slice(start, start + size)
+            allocation.write(
+                offset, size, origin.data[part], None if origin.unset is None else origin.unset[part]
+            )
+
+    def zero(self, address: int, size: int) -> None:
+        with self._lock:
+            allocation, offset = self._heap.span(address, size)
+            allocation.write(offset, size, 0)
+
+    def load(self, binary: bytes, layout: layouts.Layout) -> Program:
+        raise DeviceError("the check device runs IR, not binaries")
+
+    def interpret(self, kernel: Kernel, layout: layouts.Layout) -> Program:
+        """Stands in for `load`. The launch itself raises `CheckError`."""
+        return partial(self._launch, assemble(kernel), layout)
+
+    def synchronize(self) -> None:
+        with self._lock:
+            pass
+
+    def time(self, work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    def _launch(
+        self, program: machine.Program, layout: layouts.Layout, x: int, y: int, z: int, block: bytes
+    ) -> None:
+        if x * y * z == 0:
+            return
+        block = bytes(block)
+        arguments = {
+            slot.source: np.frombuffer(block, slot.type.numpy, 1, slot.offset) for slot in layout.slots
+        }
+        with self._lock, np.errstate(all="ignore"):
+            launch = self._prepare(program, (x, y, z), arguments)
+            if self._detect:
+                launch.at_fork = Rehearsals()
+            interleaves = any(is_atomic(each) and each.memory.space == "device" for each in program.accesses)
+            explore = search.run if self._exhaustive and interleaves else schedule.run
+            try:
+                explore(launch, self._progress, self._max_states)
+            except Fault as fault:
+                self._report = words = self._report_words(arguments)
+                if words[report.FAULT_MESSAGE] == 0:
+                    record = fault.record[: report.FAULT_VALUES + report.MAX_FAULT_WORDS - 1]
+                    words[report.FAULT_MESSAGE] = arguments[FIRST_MESSAGE.source][0] + fault.message
+                    words[report.FAULT_LOCAL_INDEX :][: len(record)] = record
+            except CheckError as finding:
+                # After a fault that the host has yet to see, arrays are unspecified, and the fault comes first.
+                if self._report is None or self._report[report.FAULT_MESSAGE] == 0:
+                    raise finding.with_traceback(None) from None
+            finally:
+                if launch.printed:
+                    _log(
+                        self._report_words(arguments), launch.printed, int(arguments[FIRST_MESSAGE.source][0])
+                    )
+
+    def _report_words(self, arguments: dict[layouts.Source, Array]) -> Array:
+        allocation, offset = self._heap.span(int(arguments[REPORT][0]), 4 * report.LOG)
+        return allocation.view(np.dtype(np.uint32))[offset // 4 :]
+
+    def _prepare(
+        self, program: machine.Program, grid: tuple[int, int, int], arguments: dict[layouts.Source, Array]
+    ) -> Launch:
+        registers = program.registers.copy()
+        for param, slot in program.params.items():
+            registers[slot] = arguments[param.source].view(param.type.numpy)
+        bindings = {}
+        granules: dict[Allocation, int] = {}
+        written: dict[Allocation, None] = {}
+        for access in program.accesses:
+            if access.memory.source is None:
+                continue
+            if access.memory not in bindings:
+                address = int(arguments[access.memory.source][0])
+                found = self._heap.find(address)
+                bindings[access.memory] = Binding(found, address - found.address if found else 0)
+            if allocation := bindings[access.memory].allocation:
+                granules[allocation] = min(granules.get(allocation, 8), access.type.size)
+                if access.op not in ("load", "atomic_load"):
+                    written[allocation] = None
+        # What a launch only reads cannot race.
+        shadows = {each: Shadow(len(each.data), granules[each]) for each in written if self._detect}
+        stamps = Stamps(program.kernel, math.prod(grid), len(program.sites))
+        return Launch(
+            program, grid, registers, bindings, list(written), shadows, stamps, self._seed, self._detect
+        )
+
+
+def _bytes(data: Array) -> Array:
+    return data.reshape(-1).view(np.uint8)
+
+
+def _log(words: Array, printed: list[Array], first_message: int) -> None:
+    for entries in printed:
+        used, width = int(words[report.LOG_USED]), entries.shape[1]
+        kept = entries[: max(report.LOG_WORDS - used, 0) // width].copy()
+        kept[:, 0] += first_message
+        words[report.LOG + used :][: kept.size] = kept.ravel()
+        words[report.LOG_USED] = min(used + entries.size, 2**32 - 1)

@@ -1,0 +1,154 @@
+"""Finds an invocation that spins on another of its own workgroup, where lockstep happens to let it through.
+
+Shortly before a polling loop, a copy of the workgroup is run with some of its invocations standing still:
+half of the subgroups, or the lanes of one arm of an `If`. If the others then repeat a state, and get past that
+point when nobody stands still, they wait for those who did. Every such rehearsal is undone.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from lanewise.check import findings
+from lanewise.check.lanes import Array
+from lanewise.check.machine import STOP, Fault, Fork, Frame
+from lanewise.check.progress import waiting
+from lanewise.errors import CheckError
+
+_TRIES = 2
+"""For each fork in a launch. One that meets a spin on another workgroup tells nothing, and costs less."""
+_COST_OF_NO_ANSWER = 1 / 16
+_SOLO_LAPS = 8
+_STEPS = 200_000
+
+
+class _Spin(NamedTuple):
+    frame: Frame
+    loop: int
+    """The last step of the outermost loop that it never leaves."""
+    lane: int
+    entries: int
+    """How often the lane has entered that loop."""
+
+
+class Rehearsals:
+    def __init__(self) -> None:
+        self.spent: dict[int, float] = defaultdict(float)
+
+    def __call__(self, frame: Frame, pc: int) -> None:
+        if self.spent[pc] >= _TRIES:
+            return
+        cost = 0.0
+        for fork in frame.launch.program.forks[pc]:
+            for runners in _casts(frame, fork):
+                cost = 1
+                if spin := _spin(frame, pc, runners, fork.rejoin):
+                    if _gets_past(frame, pc, spin):
+                        raise _hang(frame, spin, runners, fork)
+                    self.spent[pc] += _COST_OF_NO_ANSWER
+                    return
+        self.spent[pc] += cost
+
+
+def _casts(frame: Frame, fork: Fork) -> Iterator[Array]:
+    """The sets of threads to let run. For any two subgroups, there is one with the first but not the second."""
+    if fork.condition is None:
+        subgroup = frame.local // frame.kernel.subgroup_size
+        casts = [
+            subgroup >> bit & 1 == side for bit in range(int(subgroup[-1]).bit_length()) for side in (0, 1)
+        ]
+        present = _present(frame)
+    else:
+        casts = [(frame.values[fork.condition] == fork.runners) | ~frame.active.flags]
+        present = frame.active.flags
+    return (cast for cast in casts if (cast & frame.active.flags).any() and (present & ~cast).any())
+
+
+def _present(frame: Frame) -> Array:
+    """The threads that have not ended."""
+    present: Array = np.any([lanes.flags for lanes in (frame.active, *frame.parked[1:]) if lanes], axis=0)
+    return present
+
+
+def _rehearse(frame: Frame, pc: int, runners: Array) -> Generator[tuple[Frame, int], None, None]:
+    """Runs a copy, and gives the place that it is at before each step. Closing undoes it."""
+    launch, twin = frame.launch, frame.copy()
+    twin.rehearsing, twin.clocks = True, None
+    twin.active = frame.active.split(runners)[0] or frame.active
+    twin.parked = [lanes and lanes.split(runners)[0] for lanes in frame.parked]
+    snapshot, counters = launch.save(shadows=False), (launch.version, launch.publications)
+    try:
+        # What else goes wrong here is left to the real run.
+        with suppress(Fault, CheckError):
+            for _ in range(_STEPS):
+                yield twin, pc
+                twin.moved, twin.laps = False, 0
+                if (pc := launch.program.steps[pc](twin) or pc + 1) == STOP:
+                    return
+    finally:
+        launch.restore(snapshot)
+        launch.version, launch.publications = counters
+
+
+class _Laps:
+    """Watches a rehearsal at the starts and ends of its polling loops."""
+
+    def __init__(self, size: int) -> None:
+        self.entries: dict[int, Array] = defaultdict(lambda: np.zeros(size, int))
+        """By loop: how often each lane has entered it."""
+        self.loops: list[int] = []
+        self.states: dict[tuple[bytes, int], int] = {}
+
+    def stuck_in(self, twin: Frame, pc: int) -> int | None:
+        """The outermost loop on the cycle, if a state has just repeated."""
+        program = twin.launch.program
+        if pc in program.polling_starts:
+            self.entries[program.polling_starts[pc]] += twin.active.flags
+        if pc not in program.polling_ends or not twin.running:
+            return None
+        twin.pc = program.polling_ends[pc]
+        since = self.states.setdefault((twin.digest(), twin.launch.version), len(self.loops))
+        self.loops.append(pc)
+        return max(self.loops[since:]) if since < len(self.loops) - 1 else None
+
+
+def _spin(frame: Frame, start: int, runners: Array, rejoin: int) -> _Spin | None:
+    laps = _Laps(frame.size)
+    with closing(_rehearse(frame, start, runners)) as rehearsal:
+        for twin, pc in rehearsal:
+            if pc == rejoin or pc in frame.launch.program.meetings or len(laps.loops) > _SOLO_LAPS:
+                break
+            if loop := laps.stuck_in(twin, pc):
+                lane = int(twin.active.index[0])
+                return _Spin(twin, loop, lane, int(laps.entries[loop][lane]))
+    return None
+
+
+def _gets_past(frame: Frame, start: int, spin: _Spin) -> bool:
+    """Whether the spin ends with the help of the whole workgroup, and of no other."""
+    laps = _Laps(frame.size)
+    with closing(_rehearse(frame, start, np.ones(frame.size, bool))) as rehearsal:
+        for twin, pc in rehearsal:
+            has_left = pc == spin.loop and not (twin.running and twin.active.flags[spin.lane])
+            if has_left and laps.entries[pc][spin.lane] >= spin.entries:
+                return True
+            if laps.stuck_in(twin, pc):
+                break
+    return False
+
+
+def _hang(frame: Frame, spin: _Spin, runners: Array, fork: Fork) -> CheckError:
+    standing = np.flatnonzero(_present(frame) & ~runners)
+    which = "in other subgroups" if fork.condition is None else "that took the other side of a branch"
+    lines = [
+        f"{frame.kernel.name} can hang: an invocation spins on another of its own workgroup",
+        waiting(spin.frame),
+        f"It waits for invocations {which}, of which the first is {findings.who(frame, int(standing[0]))}.",
+        "Nothing makes those run meanwhile. Wait for them with a barrier or another collective.",
+    ]
+    return CheckError("hang", "\n".join(lines))
