@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lanewise.dtypes import Scalar
-from lanewise.ir import meaning
+from lanewise.ir import gamma, meaning
 
 Effect = Literal["pure", "reads", "writes", "collective"]
 
@@ -125,6 +125,9 @@ for _name, _function in (("atan2", np.arctan2), ("pow", np.power), ("hypot", np.
 _define("rsqrt", "T -> T", "f", meaning.in_double(lambda x: 1 / np.sqrt(x)))
 for _name in ("erf", "erfc"):
     _define(_name, "T -> T", "f", meaning.in_double(np.vectorize(getattr(math, _name), otypes="d")))
+# Below zero, where `lgamma` has zeros without end, its ULP is taken to be at least that of 1.
+for _name in ("gamma", "lgamma"):
+    _define(_name, "T -> T", "f", meaning.in_double(np.vectorize(getattr(gamma, _name), otypes="d")))
 
 # Who this invocation is. `local_index` is `subgroup_id * subgroup_size + lane`. x is the grid's last axis.
 for _name in ("local_index", "subgroup_id", "lane"):
