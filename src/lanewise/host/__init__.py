@@ -1,0 +1,1 @@
+"""What Python programs hold: devices, arrays and kernels."""

@@ -25,7 +25,7 @@ from lanewise.passes.simplify import simplify
 from lanewise.passes.simplify.dead_code import remove_dead_code
 from lanewise.target import Target
 
-__all__ = ["Backend", "lower", "stages"]
+__all__ = ["Backend", "check_shared_memory", "lower", "stages"]
 
 Pass = Callable[[Kernel], Kernel]
 """Gives back the very same kernel if it finds nothing to do."""
@@ -81,11 +81,11 @@ def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
 
 def lower(kernel: Kernel, target: Target, backend: Backend) -> Kernel:
     *_, (_, lowered) = stages(kernel, target, backend)
-    _check_shared_memory(lowered, target)
+    check_shared_memory(lowered, target)
     return lowered
 
 
-def _check_shared_memory(kernel: Kernel, target: Target) -> None:
+def check_shared_memory(kernel: Kernel, target: Target) -> None:
     shared = [memory for memory in memories(kernel) if memory.space == "shared"]
     total, scratch = (
         sum(memory.size for memory in shared),

@@ -1,0 +1,215 @@
+"""Device arrays, and the functions that make them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, is_dataclass
+from typing import Any, Literal, SupportsIndex, cast
+
+import numpy as np
+import numpy.typing as npt
+
+from lanewise.dtypes import Type
+from lanewise.host import copying, shapes
+from lanewise.host.devices import Device, as_device
+from lanewise.jit.executor import Executor
+from lanewise.jit.views import Resident, View, element_type, split_vector
+from lanewise.lang.types import as_type, type_of
+
+ShapeLike = SupportsIndex | Sequence[SupportsIndex]
+MemoryKind = Literal["device", "pinned", "unified"]
+
+
+class DeviceArray(Resident):
+    """An array in a device's memory. `lw.asarray`, `lw.empty`, `lw.zeros` and `lw.full` make one."""
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._view.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._view.nbytes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as in NumPy."""
+        return self._view.byte_strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._view.element.numpy
+
+    @property
+    def device(self) -> Device:
+        return cast(Device, self._view.executor.device)
+
+    @property
+    def address(self) -> int:
+        """Of the first element, on the device. It does not change while the array lives."""
+        return self._view.address
+
+    def numpy(self) -> npt.NDArray[Any]:
+        """Waits for the device, and gives a copy."""
+        return copying.to_host(self._view)
+
+    def item(self) -> Any:
+        """Waits for the device, and gives the only element as a Python value."""
+        if self.size != 1:
+            raise ValueError(f"only an array of one element has an item, and this has shape {self.shape}")
+        return self.numpy().item()
+
+    def reshape(self, *shape: ShapeLike) -> DeviceArray:
+        """A view if the strides allow one, else a copy, as in NumPy."""
+        whole = shapes.complete_shape(shapes.as_shape(shape[0] if len(shape) == 1 else shape), self.size)
+        view = shapes.reshaped(self._view, whole) or shapes.reshaped(copying.packed_copy(self._view), whole)
+        assert view is not None
+        return DeviceArray(view)
+
+    def view(self, dtype: Any) -> DeviceArray:
+        """The same bytes as another dtype. The last axis takes up a change of size."""
+        return DeviceArray(shapes.reinterpreted(self._view, _as_type(dtype)))
+
+    def __getitem__(self, index: object) -> DeviceArray:
+        """A view, even of one element: `a[3].item()` reads it."""
+        return DeviceArray(shapes.indexed(self._view, index))
+
+    def __setitem__(self, index: object, value: object) -> None:
+        _assign(shapes.indexed(self._view, index), value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[DeviceArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __eq__(self, other: object) -> bool:
+        # Python's own would be False for equal elements, silently.
+        raise TypeError("device arrays have no operators: compare .numpy() or .item()")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device array reaches NumPy only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return asarray, (self.numpy(), None, self.device)
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray of {self._view.element}, shape {self.shape}, on {self.device.name}>"
+
+
+def asarray(
+    obj: object, dtype: Any = None, device: Device | str | None = None, *, memory: MemoryKind = "device"
+) -> DeviceArray:
+    """`obj` on a device. A device array is returned as it is, unless its dtype or device has to change."""
+    wanted = None if dtype is None else _as_type(dtype)
+    if isinstance(obj, DeviceArray):
+        device = device or obj.device
+        if _executor(device, memory) is obj._view.executor and wanted in (None, obj._view.element):
+            return obj
+    trailing, element = split_vector(wanted) if wanted else ((), None)
+    array = _on_host(obj, element)
+    if trailing and array.shape[-len(trailing) :] != trailing:
+        raise ValueError(f"an array of {wanted} has a shape that ends in {trailing}, not {array.shape}")
+    return DeviceArray(
+        copying.to_device(_executor(device, memory), array, element or element_type(array.dtype))
+    )
+
+
+def empty(
+    shape: ShapeLike, dtype: Any = float, device: Device | str | None = None, *, memory: MemoryKind = "device"
+) -> DeviceArray:
+    """An array whose elements are not initialised."""
+    lengths = shapes.as_shape(shape)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"a shape cannot be negative: {shape!r}")
+    trailing, element = split_vector(_as_type(dtype))
+    return DeviceArray(_executor(device, memory).empty(element, lengths + trailing))
+
+
+def zeros(
+    shape: ShapeLike, dtype: Any = float, device: Device | str | None = None, *, memory: MemoryKind = "device"
+) -> DeviceArray:
+    """An array of zeros."""
+    array = empty(shape, dtype, device, memory=memory)
+    copying.zero(array._view)
+    return array
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: object,
+    dtype: Any = None,
+    device: Device | str | None = None,
+    *,
+    memory: MemoryKind = "device",
+) -> DeviceArray:
+    """An array of `fill_value`, which is broadcast, and which gives the dtype if none is given."""
+    if dtype is None:
+        fill_value = fill_value if isinstance(fill_value, DeviceArray) else _on_host(fill_value, None)
+        dtype = fill_value.dtype
+    array = empty(shape, dtype, device, memory=memory)
+    _assign(array._view, fill_value)
+    return array
+
+
+def _executor(device: Device | str | None, memory: str) -> Executor:
+    if memory in ("pinned", "unified"):
+        raise NotImplementedError(f'{memory} memory is not available yet: use memory="device"')
+    if memory != "device":
+        raise ValueError(f'memory is "device", "pinned" or "unified", not {memory!r}')
+    return as_device(device)._executor
+
+
+def _as_type(dtype: Any) -> Type:
+    # On the host, Python's own types and strings mean what they mean to NumPy.
+    if dtype is None or dtype is int or dtype is float or isinstance(dtype, str | list | tuple | np.dtype):
+        return element_type(np.dtype(dtype))
+    return as_type(dtype)
+
+
+def _assign(target: View, value: object) -> None:
+    source = value._view if isinstance(value, DeviceArray) else None
+    if source and source.executor is target.executor and source.element.numpy == target.element.numpy:
+        copying.copy(target, source)
+    else:
+        copying.upload(target, _on_host(value, target.element))
+
+
+def _on_host(value: object, element: Type | None) -> npt.NDArray[Any]:
+    return np.asarray(_records(value), element.numpy if element else None)
+
+
+def _records(value: Any) -> Any:
+    """Turns instances of `lw.struct` classes, which NumPy does not know, into records."""
+    if isinstance(value, list) and value and not isinstance(value[0], int | float):
+        return [_records(item) for item in value]
+    if is_dataclass(value) and not isinstance(value, type) and (struct := type_of(value)):
+        return np.array(astuple(value), struct.numpy)
+    return value

@@ -1,0 +1,178 @@
+"""Opens devices, and knows which one is the default."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, Self
+
+from lanewise.errors import DeviceError
+from lanewise.jit.backends import BACKENDS, BY_DEVICE, Backend
+from lanewise.jit.executor import Executor
+from lanewise.runtime.base import Runtime
+
+DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {}
+"""By back end, for options that a program leaves out. The command line runs scripts under these."""
+
+_PLAIN_OPTIONS = {"subgroup_size": None, "emulate": False}
+
+
+class _Defaults(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Device] = []
+
+
+_defaults = _Defaults()
+_opened: dict[object, Device] = {}
+_opening = threading.Lock()
+
+
+class Device:
+    """Where kernels run and arrays live. `with dev:` makes it this thread's default."""
+
+    def __init__(self, name: str, backend: Backend, runtime: Runtime, options: Mapping[str, object]) -> None:
+        self.runtime = runtime
+        self._executor = Executor(name, backend, runtime, runtime.target, self)
+        self._options = options
+
+    @property
+    def name(self) -> str:
+        """As `lw.device` takes it."""
+        return self._executor.name
+
+    @property
+    def subgroup_size(self) -> int:
+        return self._executor.target.subgroup_size
+
+    def supports(self, feature: str) -> bool:
+        """Whether kernels may use a feature, such as `"f64"` or `"atomic64"`."""
+        return self._executor.target.supports(feature)
+
+    def synchronize(self) -> None:
+        """Waits for every launch so far, shows what they printed, and raises their first fault."""
+        self._executor.wait()
+
+    def __enter__(self) -> Self:
+        _defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _defaults.stack.pop()
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self._options.items())
+        return f"device({self.name!r}{options})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopen, (self.name, self._options)
+
+
+def device(name: str = "auto", **options: Any) -> Device:
+    """Opens a device: `"cpu"`, `"cuda"`, `"vulkan"` or `"check"`, with `":1"` to pick one of several.
+
+    `"auto"` is the environment's `LANEWISE_DEVICE`, else the best GPU, else `"cpu"`. `subgroup_size=` asks
+    for that size, and `emulate=True` uses none of the driver's subgroup operations. An equal name with
+    equal options gives the same object.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f'a device is named by a string such as "cpu", not by {name!r}')
+    backend, index = _resolve(name)
+    options = DEFAULT_OPTIONS.get(backend.device, {}) | options
+    backend.check_subgroup_size(options.get("subgroup_size"))
+    if backend.emitter_module and (unknown := options.keys() - _PLAIN_OPTIONS):
+        raise TypeError(f"{backend.device} has no option {min(unknown)}: it takes subgroup_size and emulate")
+    options = dict(sorted(item for item in options.items() if item not in _PLAIN_OPTIONS.items()))
+    key = (backend.device, index, *options.items())
+    with _opening:
+        if key not in _opened:
+            name = backend.device if index == _preferred(backend) else f"{backend.device}:{index}"
+            _opened[key] = Device(name, backend, backend.api.open_runtime(index, **options), options)
+        return _opened[key]
+
+
+def devices() -> list[Device]:
+    """Every device that opens on this machine."""
+    return [found for _, found in survey() if isinstance(found, Device)]
+
+
+def survey() -> Iterator[tuple[str, Device | DeviceError]]:
+    """Each device by name, or why it cannot be had."""
+    for backend in BACKENDS:
+        try:
+            names = [f"{backend.device}:{index}" for index in range(len(_are_gpus(backend)))]
+        except DeviceError as error:
+            yield backend.device, error
+            continue
+        for name in names:
+            try:
+                found = device(name)
+                yield found.name, found
+            except DeviceError as error:
+                yield name, error
+
+
+def default_device() -> Device:
+    return _defaults.stack[-1] if _defaults.stack else device()
+
+
+def as_device(given: Device | str | None) -> Device:
+    if given is None:
+        return default_device()
+    return given if isinstance(given, Device) else device(given)
+
+
+def has_gpu(backend: Backend) -> bool:
+    try:
+        return backend.gpu and any(_are_gpus(backend))
+    except DeviceError:
+        return False
+
+
+def _reopen(name: str, options: Mapping[str, object]) -> Device:
+    return device(name, **options)
+
+
+def _resolve(name: str) -> tuple[Backend, int]:
+    origin = ""
+    if name == "auto":
+        name, origin = os.environ.get("LANEWISE_DEVICE") or "auto", " in LANEWISE_DEVICE"
+    if name == "auto":
+        name = _best()
+    parts = re.fullmatch(r"(\w+)(?::([0-9]+))?", name)
+    if not parts or parts[1] not in BY_DEVICE:
+        raise DeviceError(f"unknown device {name!r}{origin}: the devices are {', '.join(BY_DEVICE)}")
+    backend = BY_DEVICE[parts[1]]
+    index, count = int(parts[2] or _preferred(backend)), len(_are_gpus(backend))
+    if index >= count:
+        raise DeviceError(
+            f"there is no device {name!r}{origin}: {backend.device} has {count}, counted from 0"
+        )
+    return backend, index
+
+
+@cache
+def _best() -> str:
+    for backend in filter(has_gpu, BACKENDS):
+        with suppress(DeviceError):
+            return device(backend.device).name
+    return "cpu"
+
+
+@cache
+def _are_gpus(backend: Backend) -> tuple[bool, ...]:
+    if not backend.emitter_module:
+        return (False,)
+    adapters = backend.api.adapters()
+    if not adapters:
+        raise DeviceError(f"the {backend.device} driver is installed, but finds no device")
+    return tuple(adapter.is_gpu for adapter in adapters)
+
+
+def _preferred(backend: Backend) -> int:
+    """A real GPU comes before a software driver."""
+    gpus = _are_gpus(backend)
+    return gpus.index(True) if any(gpus) else 0

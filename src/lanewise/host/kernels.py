@@ -1,0 +1,137 @@
+"""`lw.kernel`, and the launches of what it makes."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
+
+from lanewise.errors import CompileError
+from lanewise.host.devices import default_device
+from lanewise.jit.dispatch import Definition, Dispatcher, Options, hide_internals
+from lanewise.jit.executor import Executor
+from lanewise.jit.export import Compiled, export
+from lanewise.jit.grid import axes
+from lanewise.lang.functions import func
+from lanewise.lang.source import record
+
+P = ParamSpec("P")
+GridSize = SupportsIndex | tuple[SupportsIndex, ...]
+
+
+class Kernel(Generic[P]):
+    """A function for a device. Launch it as `k[groups](*args)` or `k.over(n)(*args)`."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Callable[P, None], options: Options) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"lw.kernel takes a Python function and keyword options, not {function!r}")
+        record(function)
+        functools.update_wrapper(self, function)
+        self._definition = Definition(function, options)
+        self._by_groups = Dispatcher(self._definition, False, _default_executor).launch
+        self._by_invocations = Dispatcher(self._definition, True, _default_executor).launch
+
+    def __getitem__(self, groups: GridSize) -> Callable[P, None]:
+        """A launch of that many workgroups. Of up to three axes, the last runs fastest."""
+        return functools.partial(self._by_groups, groups)
+
+    def over(self, n: GridSize) -> Callable[P, None]:
+        """A launch of exactly `n` invocations. Of up to three axes, the last runs fastest."""
+        return functools.partial(self._by_invocations, n)
+
+    def compile(
+        self,
+        target: str,
+        *example_args: object,
+        arch: str | None = None,
+        subgroup_size: int | None = None,
+        features: Iterable[str] | None = None,
+    ) -> Compiled:
+        """The code for `"cuda"`, `"spirv"` or `"llvm"`, for arguments like these. It needs no device."""
+        try:
+            values = self._definition.bind(example_args, {})
+            return export(self._definition, target, values, arch, subgroup_size, features)
+        except CompileError as error:
+            hide_internals(error)
+            raise
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self.__name__
+        raise TypeError(f"a kernel needs a grid: launch it as {name}.over(n)(...) or {name}[groups](...)")
+
+    # Or Python would iterate over it for ever, through `__getitem__`.
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__module__}.{self.__qualname__}>"
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        found: object = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        return (
+            self.__qualname__
+            if found is self
+            else (Kernel, (self._definition.function, self._definition.options))
+        )
+
+
+@overload
+def kernel(
+    function: Callable[P, None],
+    /,
+    *,
+    workgroup: int | tuple[int, ...] = 256,
+    checked: bool = True,
+    fast_math: bool = False,
+    int_bits: int | None = None,
+) -> Kernel[P]: ...
+@overload
+def kernel(
+    *,
+    workgroup: int | tuple[int, ...] = 256,
+    checked: bool = True,
+    fast_math: bool = False,
+    int_bits: int | None = None,
+) -> Callable[[Callable[P, None]], Kernel[P]]: ...
+def kernel(
+    function: Callable[P, None] | None = None,
+    /,
+    *,
+    workgroup: int | tuple[int, ...] = 256,
+    checked: bool = True,
+    fast_math: bool = False,
+    int_bits: int | None = None,
+) -> Kernel[P] | Callable[[Callable[P, None]], Kernel[P]]:
+    """Makes a function a kernel. It is compiled when it is first launched.
+
+    workgroup  Invocations that can share memory: a tuple with the grid's axes, or an int for the last.
+    checked    Whether mistakes such as a bad index raise. A correct kernel gives the same either way.
+    fast_math  Lets `math` functions be less accurate.
+    int_bits   The width of `int`: 32 or 64. By default, 64 only where a launch needs it.
+    """
+    sizes = axes(workgroup, "a workgroup")
+    if not all(sizes):
+        raise ValueError(f"a workgroup cannot be empty: {workgroup!r}")
+    if int_bits not in (None, 32, 64):
+        raise ValueError(f"int_bits is 32, 64 or None, not {int_bits!r}")
+    shape = sizes if isinstance(workgroup, tuple | list) else sizes[0]
+    options = Options(shape, bool(checked), bool(fast_math), int_bits and int(int_bits))
+    if function is None:
+        return lambda function: Kernel(function, options)
+    return Kernel(function, options)
+
+
+@func
+def cdiv(a: Any, b: Any) -> Any:
+    """`a / b` rounded up, for integers, on the host or in a kernel."""
+    return a // b + (a % b != 0)
+
+
+def _default_executor() -> Executor:
+    return default_device()._executor

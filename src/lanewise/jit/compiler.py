@@ -1,0 +1,132 @@
+"""Drives the compiler from a Python function to a binary. Imported when the first kernel compiles."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FunctionType
+from typing import NamedTuple
+
+from lanewise.errors import CompileError, Span
+from lanewise.front import translate as front
+from lanewise.front.specialization import Specialization
+from lanewise.ir.arguments import lay_out
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Access, Instr, Kernel, Memory, Sync, Value
+from lanewise.ir.printer import show
+from lanewise.ir.verifier import verify
+from lanewise.ir.walk import memories
+from lanewise.jit import cache
+from lanewise.jit.backends import Backend
+from lanewise.layout import Code, Layout
+from lanewise.passes import pipeline
+from lanewise.target import FEATURES, Target
+
+_RECURSION_LIMIT = 20_000
+"""The front end and the passes recurse over nested statements and long expressions."""
+
+_lock = threading.RLock()
+
+
+class Lowered(NamedTuple):
+    kernel: Kernel
+    layout: Layout
+    code: Code
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Everything here runs inside this, one kernel at a time."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _RECURSION_LIMIT)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def translate(function: FunctionType, specialization: Specialization, target: Target) -> front.Translation:
+    size = math.prod(specialization.workgroup)
+    limit = target.max_workgroup // target.subgroup_size * target.subgroup_size
+    if size > limit:
+        code = function.__code__
+        raise CompileError(
+            f"a workgroup of {size:,} invocations is too large: this device allows {limit:,}",
+            "pass a smaller workgroup= to lw.kernel",
+            Span(code.co_filename, code.co_firstlineno, 0, None, code.co_name),
+        )
+    return front.translate(function, specialization, target)
+
+
+def prepare_to_interpret(kernel: Kernel, target: Target) -> Layout:
+    """What `lower` does besides running the passes."""
+    if os.environ.get("LANEWISE_VERIFY") == "1":
+        verify(kernel)
+    pipeline.check_shared_memory(kernel, target)
+    return lay_out(kernel)
+
+
+def cache_key(kernel: Kernel, backend: Backend, target: Target) -> str:
+    return cache.key(show(kernel, spans=True), target, backend.api.toolchain() if backend.assembles else "")
+
+
+def build(kernel: Kernel, backend: Backend, target: Target, key: str) -> cache.Entry:
+    """The binary for a kernel of the front end, from the disk if it is there."""
+    if entry := cache.load(key, kernel.messages):
+        return entry
+    lowered = lower(kernel, backend, target)
+    entry = cache.Entry(assemble(lowered.code, backend, target), lowered.layout, lowered.kernel.messages)
+    cache.store(key, entry, kernel.messages)
+    return entry
+
+
+def lower(kernel: Kernel, backend: Backend, target: Target) -> Lowered:
+    def expand(builder: Builder, instr: Instr, kernel: Kernel) -> Sequence[Value]:
+        from lanewise.prelude import fallback
+
+        if func := fallback(instr, target):
+            return front.expand(builder, func, instr, kernel, target)
+        raise _refusal(instr, target)
+
+    emitter = backend.emitter
+    abilities = pipeline.Backend(
+        lambda instr: emitter.supports(instr, target), expand, emitter.MULTI_LEVEL_BREAK
+    )
+    kernel = pipeline.lower(kernel, target, abilities)
+    layout = lay_out(kernel)
+    return Lowered(kernel, layout, emitter.emit(kernel, layout, target))
+
+
+def assemble(code: Code, backend: Backend, target: Target) -> bytes:
+    if code.binary is not None:
+        return code.binary
+    assert code.source is not None
+    return backend.api.assemble(code.source, target)
+
+
+def user_shared_memory(kernel: Kernel) -> list[Memory]:
+    return [memory for memory in memories(kernel) if memory.space == "shared" and not memory.scratch]
+
+
+def _refusal(instr: Instr, target: Target) -> CompileError:
+    """Says which missing feature keeps the target from running an instruction."""
+    types = [value.type for value in (*instr.results, *instr.args)]
+    needs = {"f64" if type.is_float else "i64" for type in types if type.bits == 64}
+    if isinstance(instr, Access | Sync) and instr.op.startswith(("atomic", "fence")):
+        if isinstance(instr, Access) and instr.type.bits == 64:
+            needs.add("atomic64")
+        if instr.order != "relaxed":
+            needs.add("acquire_release")
+        if instr.scope == "system":
+            needs.add("system_scope")
+    for feature, meaning in FEATURES.items():
+        if feature in needs and feature not in target.features:
+            message = f'this device lacks the feature "{feature}" ({meaning})'
+            return CompileError(message, f'test for it with lw.target.supports("{feature}")', instr.span)
+    on = f" on {types[0]}" if types else ""
+    return CompileError(f"the target {target.name} cannot do `{instr.op}`{on}", span=instr.span)

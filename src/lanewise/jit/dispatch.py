@@ -1,0 +1,170 @@
+"""Finds, or compiles, the variant of a kernel that a launch needs."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from types import FunctionType
+from typing import TYPE_CHECKING, NamedTuple
+
+from lanewise.errors import CompileError
+from lanewise.front.specialization import ConstArgument, Specialization
+from lanewise.jit.arguments import Operand, choose_int_bits, classify, constant_key, describe
+from lanewise.jit.executor import Executor
+from lanewise.jit.grid import Grid, hardware, make_grid
+from lanewise.jit.launcher import Launcher, write_launcher
+from lanewise.jit.staging import Lent, Staging
+from lanewise.jit.variant import Variant
+from lanewise.jit.views import View
+
+if TYPE_CHECKING:
+    from lanewise.front.parameters import Parameter
+
+MAX_SPECIALIZATIONS = 1024
+MAX_CAPTURED_STATES = 8
+"""Variants kept of one specialisation, so that changing a captured value back costs nothing."""
+MAX_LAUNCHERS = 32
+
+
+class Options(NamedTuple):
+    workgroup: int | tuple[int, ...]
+    checked: bool
+    fast_math: bool
+    int_bits: int | None
+
+
+class Definition:
+    """A kernel's function and options, and the variants compiled from them."""
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        self.function = function
+        self.options = options
+        self._variants: dict[Hashable, list[Variant]] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        from lanewise.front.parameters import parameters
+
+        # Not when the kernel is defined: its annotations may name what comes later.
+        return parameters(self.function)
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def bind(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        """One value for each parameter."""
+        names = [parameter.name for parameter in self.parameters]
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{self.function.__name__}({', '.join(names)}): {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments[name] for name in names)
+
+    def classify(self, values: Sequence[object]) -> dict[str, Operand | Lent]:
+        pairs = zip(self.parameters, values, strict=True)
+        return {p.name: classify(p, value, self.function.__name__) for p, value in pairs}
+
+    def specialize(
+        self, operands: dict[str, Operand] | dict[str, Operand | Lent], grid: Grid
+    ) -> Specialization:
+        described = {name: describe(operand) for name, operand in operands.items()}
+        wide = [f"argument `{name}` of {self.function.__name__}" for name in described if described[name][1]]
+        return Specialization(
+            tuple(argument for argument, _ in described.values()),
+            grid.workgroup,
+            grid.ragged,
+            choose_int_bits(self.options.int_bits, [*wide, "the grid"] if grid.wide else wide),
+            self.options.checked,
+            self.options.fast_math,
+        )
+
+    def variant(self, specialization: Specialization, executor: Executor) -> Variant:
+        arguments = tuple(
+            constant_key(argument.value) if isinstance(argument, ConstArgument) else argument
+            for argument in specialization.arguments
+        )
+        key = (executor, arguments, specialization.workgroup, specialization.ragged, specialization.int_bits)
+        for variant in self._variants.get(key, ()):
+            if variant.is_current():
+                return variant
+        variant = Variant(self.function, specialization, executor)
+        with self._lock:
+            self._variants[key] = [variant, *self._variants.pop(key, ())][:MAX_CAPTURED_STATES]
+            if len(self._variants) > MAX_SPECIALIZATIONS:
+                del self._variants[next(iter(self._variants))]
+        return variant
+
+
+class Dispatcher:
+    """Launches one kernel, counting its grids in invocations if `exact`, else in workgroups."""
+
+    def __init__(self, definition: Definition, exact: bool, default: Callable[[], Executor]) -> None:
+        self._definition = definition
+        self._exact = exact
+        self._default = default
+        self._last: Launcher = lambda grid, arguments: False
+        self._launchers: list[Launcher] = []
+        code = definition.function.__code__
+        self._count = -1 if code.co_kwonlyargcount else code.co_argcount
+        """With this many positional arguments and no others, there is nothing to bind."""
+
+    def launch(self, grid: object, /, *arguments: object, **keywords: object) -> None:
+        try:
+            if keywords or len(arguments) != self._count:
+                arguments = self._definition.bind(arguments, keywords)
+            if self._last(grid, arguments):
+                return
+            for launcher in self._launchers:
+                if launcher(grid, arguments):
+                    self._last = launcher
+                    return
+            self._launch_anew(grid, arguments)
+        except CompileError as error:
+            hide_internals(error)
+            raise
+
+    def _launch_anew(self, given: object, values: tuple[object, ...]) -> None:
+        definition = self._definition
+        classified = definition.classify(values)
+        grid = make_grid(given, definition.options.workgroup, self._exact)
+        owner = _owner(classified)
+        executor = owner or self._default()
+        if not all(grid.groups):
+            return
+        lent = [operand for operand in classified.values() if isinstance(operand, Lent)]
+        staging = Staging(executor, lent)
+        operands = {name: staging.views[name] if isinstance(x, Lent) else x for name, x in classified.items()}
+        variant = definition.variant(definition.specialize(operands, grid), executor)
+        if lent:
+            staging.permit(variant.written)
+            # Or another thread's wait could take this launch's fault.
+            with executor.reports.lock:
+                variant.launch(grid, operands)
+                executor.wait()
+            staging.copy_back(variant.written)
+            return
+        variant.launch(grid, operands)
+        limits = zip(hardware(grid.groups), executor.target.max_groups, strict=True)
+        if owner and not grid.wide and all(groups <= limit for groups, limit in limits):
+            arguments = list(zip(definition.parameters, values, operands.values(), strict=True))
+            self._last = write_launcher(variant, grid, given, self._exact, arguments)
+            self._launchers = [self._last, *self._launchers][:MAX_LAUNCHERS]
+
+
+def hide_internals(error: CompileError) -> None:
+    """After this, a bare `raise` shows only the user's frames: the error's own text says where."""
+    error.__traceback__ = error.__cause__ = None
+
+
+def _owner(operands: dict[str, Operand | Lent]) -> Executor | None:
+    """The device of the device arrays."""
+    owners = {operand.executor: name for name, operand in operands.items() if isinstance(operand, View)}
+    if len(owners) > 1:
+        places = " and ".join(f"`{name}` is on {executor.device!r}" for executor, name in owners.items())
+        raise ValueError(f"{places}: move one with lw.asarray(array, device=...)")
+    return next(iter(owners), None)

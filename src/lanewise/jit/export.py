@@ -1,0 +1,155 @@
+"""Compiles a kernel with no device, and describes it for a host that is not Lanewise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lanewise import report
+from lanewise.dtypes import Type, leaves
+from lanewise.errors import CompileError, DeviceError
+from lanewise.front.specialization import Argument, ArrayArgument, Specialization, ValueArgument
+from lanewise.jit.backends import BY_TARGET
+from lanewise.jit.dispatch import Definition
+from lanewise.jit.grid import Grid, workgroup_of_rank
+from lanewise.jit.views import WIDE_ACCESS
+from lanewise.layout import Slot
+from lanewise.report import Message
+from lanewise.target import Target
+
+LAYOUT_VERSION = 1
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What `Kernel.compile` gives."""
+
+    source: str | None = field(repr=False)
+    """None for a target that is binary."""
+    binary: bytes | None = field(repr=False)
+    """None where the target's own compiler is not installed."""
+    layout: Json
+    """All that a host needs to launch it, as JSON data."""
+
+
+def export(
+    definition: Definition,
+    name: str,
+    values: tuple[object, ...],
+    arch: str | None,
+    subgroup_size: int | None,
+    features: Iterable[str] | None,
+) -> Compiled:
+    from lanewise.jit import compiler
+
+    if name not in BY_TARGET:
+        raise ValueError(f"unknown target {name!r}: the targets are {', '.join(BY_TARGET)}")
+    backend = BY_TARGET[name]
+    backend.check_subgroup_size(subgroup_size)
+    target = backend.api.default_target(arch, subgroup_size)
+    if features is not None:
+        target = replace(target, features=frozenset([features] if isinstance(features, str) else features))
+        for feature in target.features:
+            target.supports(feature)
+
+    with compiler.compiling():
+        specialization = _specialize(definition, values, target)
+        kernel = compiler.translate(definition.function, specialization, target).kernel
+        kernel, layout, code = compiler.lower(kernel, backend, target)
+        try:
+            binary = compiler.assemble(code, backend, target)
+        except DeviceError:
+            binary = None
+
+    names = [parameter.name for parameter in definition.parameters]
+    reports = any(slot.source.role == "report" for slot in layout.slots)
+    description = {
+        "version": LAYOUT_VERSION,
+        "kernel": definition.function.__name__,
+        "target": target.name,
+        "arch": target.arch,
+        "features": sorted(target.features),
+        "entry_point": backend.entry_point,
+        "workgroup": list(kernel.workgroup),
+        "threads": layout.threads,
+        "whole_workgroups": not specialization.ragged,
+        "subgroup": layout.subgroup_size
+        and {"size": layout.subgroup_size, "reconverging": target.subgroups == "reconverging"},
+        "shared_bytes": layout.shared_bytes,
+        "int_bits": specialization.int_bits,
+        "arguments": [_argument(*pair) for pair in zip(names, specialization.arguments, strict=True)],
+        "block": {"size": layout.size, "slots": [_slot(slot) for slot in layout.slots]},
+        "report": _report(kernel.messages) if reports else None,
+    }
+    return Compiled(code.source, binary, description)
+
+
+def _specialize(definition: Definition, values: tuple[object, ...], target: Target) -> Specialization:
+    """For the fewest axes that the kernel compiles with, and any grid and any sign that it can take."""
+    from lanewise.jit import compiler
+
+    operands, workgroup = definition.classify(values), definition.options.workgroup
+    errors = []
+    for rank in (1, 2, 3) if isinstance(workgroup, int) else (len(workgroup),):
+        sizes = workgroup_of_rank(workgroup, rank)
+        whole = definition.specialize(operands, Grid(sizes, sizes, (1,) * rank))
+        arguments = [ValueArgument(a.type) if isinstance(a, ValueArgument) else a for a in whole.arguments]
+        whole = replace(whole, arguments=tuple(arguments))
+        try:
+            kernel = compiler.translate(definition.function, whole, target).kernel
+        except CompileError as error:
+            errors.append(error)
+            continue
+        return replace(whole, ragged=not compiler.user_shared_memory(kernel))
+    # The attempt that got furthest had the right number of axes.
+    raise max(errors, key=lambda error: [*error.span.chain()][-1][1:3] if error.span else ())
+
+
+def _argument(name: str, argument: Argument) -> Json:
+    match argument:
+        case ArrayArgument(element, rank, unit_stride, aligned):
+            alignment = WIDE_ACCESS if aligned else element.alignment
+            array = {"rank": rank, "unit_stride": unit_stride, "alignment": alignment}
+            return {"name": name, "kind": "array", "type": _type(element), **array}
+        case ValueArgument(type):
+            return {"name": name, "kind": "value", "type": _type(type)}
+    return {"name": name, "kind": "const"}
+
+
+def _type(type: Type) -> Json:
+    scalars = [{"type": scalar.name, "offset": offset} for scalar, offset in leaves(type)]
+    return {"name": repr(type), "size": type.size, "scalars": scalars}
+
+
+def _slot(slot: Slot) -> Json:
+    role, argument, part = slot.source
+    place = {"offset": slot.offset, "type": slot.type.name}
+    return {**place, "role": role, "argument": argument or None, "part": part, "written": slot.written}
+
+
+def _report(messages: tuple[Message, ...]) -> Json:
+    return {
+        "words": report.WORDS,
+        "fault_message": report.FAULT_MESSAGE,
+        "fault_local_index": report.FAULT_LOCAL_INDEX,
+        "fault_group": report.FAULT_GROUP,
+        "fault_values": report.FAULT_VALUES,
+        "log_used": report.LOG_USED,
+        "log": report.LOG,
+        "messages": [_message(message) for message in messages],
+    }
+
+
+def _message(message: Message) -> Json:
+    span = message.span.in_user_code()
+    return {
+        "exception": message.exception and message.exception.__name__,
+        "parts": [
+            p if isinstance(p, str) else {"type": p.type.name, "format": p.format} for p in message.parts
+        ],
+        "file": span.file,
+        "line": span.line,
+    }

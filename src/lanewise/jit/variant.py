@@ -1,0 +1,107 @@
+"""A kernel compiled for one specialisation, one device and one set of captured values."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from types import FunctionType
+from typing import TYPE_CHECKING, cast
+
+from lanewise.front.specialization import Specialization
+from lanewise.ir.nodes import Kernel
+from lanewise.jit.arguments import Number, Numbers, Operand
+from lanewise.jit.executor import Executor, Loaded
+from lanewise.jit.grid import Axes, Grid, hardware
+from lanewise.jit.views import View
+from lanewise.layout import Layout, Source
+
+if TYPE_CHECKING:
+    from lanewise.check.runtime import CheckRuntime
+
+_CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
+
+
+class Variant:
+    def __init__(self, function: FunctionType, specialization: Specialization, executor: Executor) -> None:
+        from lanewise.jit import compiler
+
+        with compiler.compiling():
+            kernel, self.captures = compiler.translate(function, specialization, executor.target)
+            if specialization.ragged and compiler.user_shared_memory(kernel):
+                raise ValueError(
+                    f"{function.__name__} uses lw.shared, so it needs whole workgroups of "
+                    f"{' x '.join(map(str, kernel.workgroup))}: launch it as {function.__name__}[groups]"
+                )
+            self.program, self.layout, self.first_message = _load(kernel, executor)
+        self.specialization = specialization
+        self.executor = executor
+        self.pack = _packer(self.layout).pack
+        self.written = {slot.source.argument for slot in self.layout.slots if slot.written}
+
+    def is_current(self) -> bool:
+        return all(capture.holds() for capture in self.captures)
+
+    def launch(self, grid: Grid, operands: Mapping[str, Operand]) -> None:
+        """Any launch, the slow way. `launcher` writes code for the common ones."""
+        limit, reports = self.executor.target.max_groups, self.executor.reports
+        if not self.first_message:
+            for base, extent in grid.pieces(limit):
+                self.program(*extent, self._block(grid, operands, base))
+            return
+        with reports.lock:
+            for base, extent in grid.pieces(limit):
+                reports.pending = True
+                self.program(*extent, self._block(grid, operands, base))
+
+    def _block(self, grid: Grid, operands: Mapping[str, Operand], base: Axes) -> bytes:
+        return self.pack(*[self._fill(slot.source, grid, operands, base) for slot in self.layout.slots])
+
+    def _fill(self, source: Source, grid: Grid, operands: Mapping[str, Operand], base: Axes) -> Number:
+        role, name, part = source
+        match role, operands.get(name):
+            case "array", View(address=address):
+                return address
+            case "shape", View(shape=shape):
+                return shape[part]
+            case "stride", View(strides=strides):
+                return strides[part]
+            case "value", Numbers(scalars=scalars):
+                return scalars[part]
+            case "grid", _:
+                return hardware(grid.invocations)[part]
+            case "groups", _:
+                return hardware(grid.groups)[part]
+            case "base", _:
+                return base[part]
+            case "report", _:
+                return self.executor.reports.address
+            case "first_message", _:
+                return self.first_message
+        raise AssertionError(source)
+
+
+def _load(kernel: Kernel, executor: Executor) -> Loaded:
+    from lanewise.jit import compiler
+
+    backend, target = executor.backend, executor.target
+    key = compiler.cache_key(kernel, backend, target)
+    if loaded := executor.loaded.get((key, kernel.messages)):
+        return loaded
+    if backend.emitter_module:
+        binary, layout, messages = compiler.build(kernel, backend, target, key)
+        program = executor.runtime.load(binary, layout)
+    else:
+        layout, messages = compiler.prepare_to_interpret(kernel, target), kernel.messages
+        program = cast("CheckRuntime", executor.runtime).interpret(kernel, layout)
+    reports = any(slot.source.role == "report" for slot in layout.slots)
+    first_message = executor.reports.register(messages, kernel.name, kernel.workgroup) if reports else 0
+    loaded = executor.loaded[key, kernel.messages] = Loaded(program, layout, first_message)
+    return loaded
+
+
+def _packer(layout: Layout) -> struct.Struct:
+    codes, end = [], 0
+    for slot in layout.slots:
+        codes.append("x" * (slot.offset - end) + _CODES[slot.type.name])
+        end = slot.offset + slot.type.size
+    return struct.Struct("<" + "".join(codes) + "x" * (layout.size - end))

@@ -1,0 +1,169 @@
+"""Strided views of device memory: what a launch needs to know of an array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lanewise.dtypes import I32, Scalar, Type, Vector, from_numpy, leaves
+from lanewise.front.specialization import ArrayArgument
+
+if TYPE_CHECKING:
+    from lanewise.jit.executor import Executor
+
+WIDE_ACCESS = 16
+"""Bytes in the widest load or store. Arrays that start at a multiple of it get their own code."""
+
+Shape = tuple[int, ...]
+
+
+class Kind(NamedTuple):
+    """All that decides which code a view gets. Equal kinds on one device are one object."""
+
+    argument: ArrayArgument
+    wide: bool
+    """Whether indexing it takes 64 bits."""
+
+
+class View:
+    """Never changed once made. `owner` keeps the memory alive, and `strides` count elements."""
+
+    __slots__ = ("_regrouped", "address", "element", "executor", "kind", "owner", "shape", "strides")
+
+    def __init__(
+        self, executor: Executor, owner: object, address: int, element: Type, shape: Shape, strides: Shape
+    ) -> None:
+        self.executor = executor
+        self.owner = owner
+        self.address = address
+        self.element = element
+        self.shape = shape
+        self.strides = strides = canonical_strides(shape, strides)
+        self._regrouped: View | None = None
+        key = (element, *traits(address, element, shape, strides))
+        self.kind = executor.kinds.get(key) or executor.kinds.setdefault(key, kind(*key))
+
+    def at(self, offset: int, shape: Shape, strides: Shape) -> View:
+        """Another view of the same memory, starting `offset` elements on."""
+        address = self.address + (offset * self.element.size if all(shape) else 0)
+        return View(self.executor, self.owner, address, self.element, shape, strides)
+
+    def as_element(self, element: Type) -> View | None:
+        """The view with its last axes taken as one `element`. None unless they are laid out as one."""
+        if (last := self._regrouped) and last.element is element:
+            return last
+        trailing, _ = split_vector(element)
+        rank, count = len(self.shape) - len(trailing), math.prod(trailing)
+        if self.shape[rank:] != trailing or any(stride % count for stride in self.strides[:rank]):
+            return None
+        if all(self.shape) and not is_packed(trailing, self.strides[rank:]):
+            return None
+        strides = tuple(stride // count for stride in self.strides[:rank])
+        view = self._regrouped = View(
+            self.executor, self.owner, self.address, element, self.shape[:rank], strides
+        )
+        return view
+
+    @property
+    def packed(self) -> bool:
+        return is_packed(self.shape, self.strides)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.element.size
+
+    @property
+    def byte_strides(self) -> Shape:
+        return tuple(stride * self.element.size for stride in self.strides)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return bounds(self.address, self.element.size, self.shape, self.byte_strides)
+
+
+class Resident:
+    """An array that already lives on a device."""
+
+    __slots__ = ("_view",)
+    _view: View
+
+
+def kind(element: Type, rank: int, unit_stride: bool, aligned: bool, wide: bool) -> Kind:
+    return Kind(ArrayArgument(element, rank, unit_stride, aligned), wide)
+
+
+def traits(address: int, element: Type, shape: Shape, strides: Shape) -> tuple[int, bool, bool, bool]:
+    """The arguments of `kind`, after the element."""
+    reach = longest = 1
+    for length, stride in zip(shape, strides, strict=True):
+        reach += abs(stride) * max(length - 1, 0)
+        longest = max(longest, length)
+    wide = max(longest, reach * _smallest_scalars(element)) > I32.highest
+    return len(shape), not shape or strides[-1] == 1, address % WIDE_ACCESS == 0, wide
+
+
+@cache
+def _smallest_scalars(element: Type) -> int:
+    return element.size // min(scalar.size for scalar, _ in leaves(element))
+
+
+def canonical_strides(shape: Shape, strides: Shape) -> Shape:
+    """A stride that is never stepped along is made 1 on the last axis, and 0 on the others."""
+    if 0 in shape:
+        return (*(0 for _ in shape[1:]), 1)
+    if 1 not in shape:
+        return strides
+    last = len(shape) - 1
+    return tuple(int(axis == last) if shape[axis] == 1 else strides[axis] for axis in range(len(shape)))
+
+
+def packed_strides(shape: Sequence[int]) -> Shape:
+    strides, step = [], 1
+    for length in reversed(shape):
+        strides.append(step)
+        step *= length
+    return tuple(reversed(strides))
+
+
+def is_packed(shape: Shape, strides: Shape) -> bool:
+    """Whether the elements lie in C order with no gaps."""
+    axes = zip(shape, strides, packed_strides(shape), strict=True)
+    return 0 in shape or all(length == 1 or stride == packed for length, stride, packed in axes)
+
+
+def bounds(address: int, itemsize: int, shape: Shape, byte_strides: Shape) -> tuple[int, int]:
+    """The address of the lowest byte, and one past the highest."""
+    if 0 in shape:
+        return address, address
+    low, high = address, address + itemsize
+    for length, stride in zip(shape, byte_strides, strict=True):
+        if stride < 0:
+            low += stride * (length - 1)
+        else:
+            high += stride * (length - 1)
+    return low, high
+
+
+def split_vector(element: Type) -> tuple[Shape, Type]:
+    """The trailing axes that NumPy gives an array of `element`, and what is left as its dtype."""
+    shape = []
+    while isinstance(element, Vector):
+        shape.append(element.length)
+        element = element.element
+    return tuple(shape), element
+
+
+def element_type(dtype: np.dtype[Any]) -> Type:
+    # Struct dtypes are not cached: equal ones may carry different classes in their metadata.
+    return _scalar_type(dtype) if dtype.kind in "biuf" else from_numpy(dtype)
+
+
+@cache
+def _scalar_type(dtype: np.dtype[Any]) -> Scalar:
+    scalar = from_numpy(dtype)
+    assert isinstance(scalar, Scalar)
+    return scalar

@@ -1,0 +1,46 @@
+"""The cache folder. A file is a checksum and a body. It appears by atomic rename, so processes can share the
+folder with no lock."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> Path:
+    return Path(os.environ.get("LANEWISE_CACHE") or platformdirs.user_cache_path("lanewise"))
+
+
+def read(key: str) -> bytes | None:
+    """None if the file is missing or damaged."""
+    try:
+        data = (folder() / key).read_bytes()
+    except OSError:
+        return None
+    checksum, body = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
+    return body if checksum == _checksum(key, body) else None
+
+
+def write(key: str, body: bytes) -> None:
+    # A cache that cannot be written only costs time.
+    with suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, temporary = tempfile.mkstemp(dir=folder(), prefix=".")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(key, body) + body)
+            os.replace(temporary, folder() / key)
+        except BaseException:
+            os.unlink(temporary)
+            raise
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + body).digest()

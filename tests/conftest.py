@@ -1,0 +1,130 @@
+"""Runs every test that takes `device` on each device under test.
+
+LANEWISE_TEST_DEVICES is a comma list of `name[+emulate][+size=N][+plain]`. By default it is `cpu` and every
+API that has a real GPU. `+plain` makes Lanewise predicate subgroup operations on a driver that would
+reconverge by itself.
+
+LANEWISE_TEST_CUDA=N also compiles one in N of the kernels that `cpu` runs for "cuda", so that generated
+CUDA meets NVRTC on a machine with no GPU.
+"""
+
+import dataclasses
+import functools
+import os
+import shutil
+import tempfile
+import zlib
+
+import pytest
+
+import lanewise as lw
+from lanewise.host.devices import has_gpu
+from lanewise.jit.backends import BACKENDS, BY_DEVICE
+from lanewise.target import FEATURES
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*features): skip on a device that lacks one of the features")
+    config.addinivalue_line("markers", "heavy: too much work for the `check` device, which is an interpreter")
+    os.environ.setdefault("LANEWISE_VERIFY", "1")
+    os.environ.pop("LANEWISE_DEVICE", None)
+    cache = os.environ["LANEWISE_CACHE"] = tempfile.mkdtemp(prefix="lanewise-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    # For the tests that start Python.
+    source = os.path.dirname(os.path.dirname(lw.__file__))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source, os.environ.get("PYTHONPATH")]))
+
+
+@functools.cache
+def device_names():
+    if named := os.environ.get("LANEWISE_TEST_DEVICES"):
+        return [name.strip() for name in named.split(",")]
+    return ["cpu", *(backend.device for backend in BACKENDS if has_gpu(backend))]
+
+
+@functools.cache
+def open_device(spec):
+    name, *modifiers = spec.split("+")
+    options = {}
+    for modifier in modifiers:
+        if modifier == "emulate":
+            options["emulate"] = True
+        elif modifier.startswith("size="):
+            options["subgroup_size"] = int(modifier.removeprefix("size="))
+        elif modifier != "plain":
+            raise ValueError(f"LANEWISE_TEST_DEVICES: unknown +{modifier} in {spec}")
+    device = lw.device(name, **options)
+    target = device.runtime.target
+    if "plain" in modifiers and target.subgroups == "reconverging":
+        backend = device._executor.backend
+        device = lw.Device(device.name, backend, device.runtime, options)
+        device._executor.target = dataclasses.replace(target, subgroups="plain")
+    return device
+
+
+def pytest_report_header():
+    return f"devices: {', '.join(device_names())}"
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", device_names(), indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    """The default device while the test runs."""
+    device = open_device(request.param)
+    if device.name == "check" and request.node.get_closest_marker("heavy"):
+        pytest.skip("too much work for the interpreter")
+    for marker in request.node.iter_markers("needs"):
+        for feature in marker.args:
+            if not device.supports(feature):
+                pytest.skip(f"{request.param} lacks {feature}")
+    with device:
+        yield device
+    # A fault that the test never waited for is this test's, not the next one's.
+    device.synchronize()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A kernel that is refused for a feature which the device does lack counts as a skip."""
+    try:
+        return (yield)
+    except lw.CompileError as error:
+        device = getattr(item, "funcargs", {}).get("device")
+        for feature in FEATURES:
+            if device and not device.supports(feature) and f'feature "{feature}"' in error.message:
+                pytest.skip(f"{device.name} lacks {feature}")
+        raise
+
+
+@pytest.fixture(scope="session", autouse=True)
+def also_compile_for_cuda():
+    one_in = int(os.environ.get("LANEWISE_TEST_CUDA") or 0)
+    if not one_in:
+        yield
+        return
+    from lanewise.jit import compiler
+    from lanewise.jit.variant import Variant
+
+    cuda, construct = BY_DEVICE["cuda"], Variant.__init__
+    target = cuda.api.default_target(None, None)
+
+    def construct_both(self, function, specialization, executor):
+        construct(self, function, specialization, executor)
+        identity = f"{function.__qualname__}:{function.__code__.co_firstlineno}"
+        if executor.name != "cpu" or zlib.crc32(identity.encode()) % one_in:
+            return
+        with compiler.compiling():
+            try:
+                kernel = compiler.translate(function, specialization, target).kernel
+                compiler.prepare_to_interpret(kernel, target)
+            except lw.CompileError:
+                return  # It was written for the subgroup size or the limits of the CPU.
+            compiler.assemble(compiler.lower(kernel, cuda, target).code, cuda, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Variant, "__init__", construct_both)
+        yield
