@@ -19,6 +19,8 @@ from lanewise.passes.emulation import emulate_collectives
 from lanewise.passes.exits import exits_to_branches, single_level_exits
 from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
 from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_reports
+from lanewise.passes.loop_limit import detect_cut_loops
+from lanewise.passes.narrow import widen_narrow_types
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
 from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.simplify import simplify
@@ -57,9 +59,13 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     yield "emulate", simplified(lambda k: emulate_collectives(k, backend.supports, emulated))
     if target.name != "llvm" or emulated:
         yield "numbering", drop_hardware_subgroups
-    yield "grid", lambda k: offset_groups(k, target)
     # Late, so that only what is left gets expanded. Expansions hold no collective, and may diverge freely.
     yield "fallbacks", lambda k: expand_unsupported(k, backend, trusting)
+    if "words_only" in target.traits:
+        yield "narrow", widen_narrow_types
+    if "loop_limit" in target.traits:
+        yield "loop limit", detect_cut_loops
+    yield "grid", lambda k: offset_groups(k, target)
     yield "last branches", lambda k: remove_dead_code(exits_to_branches(k))
     if not backend.multi_level_break:
         yield "exits", single_level_exits

@@ -21,6 +21,7 @@ from lanewise.prelude import (
     exact,
     exponential,
     gamma,
+    halves,
     integers,
     logarithmic,
     roots,
@@ -28,7 +29,9 @@ from lanewise.prelude import (
 )
 from lanewise.target import Target
 
-_MODULES = (atomics, exact, exponential, gamma, integers, logarithmic, roots, error_function, trigonometric)
+_MODULES = (
+    atomics, exact, exponential, gamma, halves, integers, logarithmic, roots, error_function, trigonometric
+)  # fmt: skip
 _BY_NAME: dict[str, Func[..., Any]] = {f.function.__name__: f for module in _MODULES for f in module.OPS}
 _BY_NAME["abs"], _BY_NAME["pow"] = exact.fabs, logarithmic.power
 

@@ -1,0 +1,62 @@
+"""SPIR-V for Vulkan 1.2, written straight from the IR."""
+
+from __future__ import annotations
+
+from lanewise.dtypes import U64
+from lanewise.emit.spirv import arithmetic, memory
+from lanewise.emit.spirv.function import Function
+from lanewise.emit.spirv.inputs import IDS
+from lanewise.emit.spirv.module import Module
+from lanewise.emit.spirv.spv import Capability, ExecutionMode
+from lanewise.ir.nodes import Access, Instr, Kernel, Param, Sync, VarAccess
+from lanewise.layout import Code, Layout
+from lanewise.target import Target
+
+MULTI_LEVEL_BREAK = False
+
+_FLOAT_CONTROLS = {
+    "specials": (Capability.SignedZeroInfNanPreserve, ExecutionMode.SignedZeroInfNanPreserve),
+    "subnormals": (Capability.DenormPreserve, ExecutionMode.DenormPreserve),
+    "round_to_even": (Capability.RoundingModeRTE, ExecutionMode.RoundingModeRTE),
+}
+
+
+def supports(instr: Instr, target: Target) -> bool:
+    match instr:
+        case Instr(op="low_word" | "high_word", args=(Param(type=type),)) if type is U64:
+            return True
+        case _ if not _has_types(instr, target):
+            return False
+        case VarAccess():
+            return True
+        case Access():
+            return memory.supports(instr, target)
+        case Sync(op="barrier" | "fence"):
+            return instr.scope in memory.SCOPES
+        case Sync():
+            return instr.op in ("any", "ballot", "shuffle") and instr.scope == "subgroup"
+    return instr.op in IDS or arithmetic.supports(instr, target)
+
+
+def _has_types(instr: Instr, target: Target) -> bool:
+    types = (value.type for value in (*instr.args, *instr.results))
+    return all(target.supports("f64" if type.is_float else "i64") for type in types if type.bits == 64)
+
+
+def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
+    module = Module()
+    module.mode(ExecutionMode.LocalSize, layout.threads, 1, 1)
+    if kernel.hardware_subgroups and target.subgroups == "reconverging":
+        module.require(extension="SPV_KHR_maximal_reconvergence")
+        module.mode(ExecutionMode.MaximallyReconvergesKHR)
+    elif kernel.hardware_subgroups and "uniform_subgroups" in target.traits:
+        # Plain Vulkan promises to rejoin only where the whole workgroup parted.
+        module.require(extension="SPV_KHR_subgroup_uniform_control_flow")
+        module.mode(ExecutionMode.SubgroupUniformControlFlowKHR)
+    for trait, (capability, mode) in _FLOAT_CONTROLS.items():
+        for bits in (16, 32, 64):
+            if f"{trait}_f{bits}" in target.traits:
+                module.require(capability)
+                module.mode(mode, bits)
+    Function(module, kernel, layout, target).write(kernel.body.body)
+    return Code(None, module.finish(kernel.name))

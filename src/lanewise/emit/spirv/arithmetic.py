@@ -1,0 +1,236 @@
+"""The ops that depend on their operands alone.
+
+An op is here only where Vulkan promises its meaning. Vulkan's division, square root and elementary functions
+are too loose, so they serve `fast_math` and nothing else.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.dtypes import BOOL, F16, F32, I32, U32, Scalar
+from lanewise.emit.spirv.module import Id, Module
+from lanewise.emit.spirv.spv import Capability, Decoration, Glsl, Op
+from lanewise.ir.nodes import Const, Instr
+from lanewise.target import Target
+
+
+class Site(NamedTuple):
+    """One instruction being written."""
+
+    module: Module
+    instr: Instr
+    target: Target
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return self.target.traits
+
+    @property
+    def type(self) -> Scalar:
+        return self.instr.args[0].type
+
+    @property
+    def result(self) -> Scalar:
+        return self.instr.result.type
+
+
+Rule = Op | Glsl | Callable[..., Id]
+"""One instruction, or a function of a `Site` and the operands."""
+
+
+def _divisor(site: Site, divisor: Id) -> Id:
+    """A processor traps on the divisors whose result the IR leaves unspecified."""
+    module, type, known = site.module, site.type, site.instr.args[1]
+    if isinstance(known, Const):
+        return divisor if known.value else module.constant(type, 1)
+    if "trapping_division" not in site.traits:
+        return divisor
+    is_zero = module.op(Op.IEqual, BOOL, divisor, module.constant(type, 0))
+    return module.op(Op.Select, type, is_zero, module.constant(type, 1), divisor)
+
+
+def _quotient(site: Site, a: Id, b: Id) -> Id:
+    module, type, known = site.module, site.type, site.instr.args[1]
+    b = _divisor(site, b)
+    if type.kind == "u":
+        return module.op(Op.UDiv, type, a, b)
+    if "trapping_division" not in site.traits or (isinstance(known, Const) and known.value != -1):
+        return module.op(Op.SDiv, type, a, b)
+    negates = module.op(Op.IEqual, BOOL, b, module.constant(type, -1))
+    quotient = module.op(Op.SDiv, type, a, module.op(Op.Select, type, negates, module.constant(type, 1), b))
+    return module.op(Op.Select, type, negates, module.op(Op.SNegate, type, a), quotient)
+
+
+def _remainder(site: Site, a: Id, b: Id) -> Id:
+    module, type = site.module, site.type
+    if type.kind == "u":
+        return module.op(Op.UMod, type, a, _divisor(site, b))
+    # Vulkan leaves OpSRem undefined for negative operands.
+    return module.op(Op.ISub, type, a, module.op(Op.IMul, type, _quotient(site, a, b), b))
+
+
+def _high_product(site: Site, a: Id, b: Id) -> Id:
+    module, half = site.module, site.module.scalar(site.type)
+    op = Op.SMulExtended if site.type.kind == "i" else Op.UMulExtended
+    return module.extract(site.type, module.op(op, module.type(Op.TypeStruct, half, half), a, b), 1)
+
+
+def _leading_zeros(site: Site, x: Id) -> Id:
+    # Of zero, both searches give -1.
+    return site.module.op(Op.ISub, I32, site.module.word(31), site.module.glsl(Glsl.FindUMsb, I32, x))
+
+
+def _trailing_zeros(site: Site, x: Id) -> Id:
+    return site.module.glsl(Glsl.UMin, I32, site.module.glsl(Glsl.FindILsb, I32, x), site.module.word(32))
+
+
+def _convert(site: Site, x: Id) -> Id:
+    module, source, result = site.module, site.type, site.result
+    if source is BOOL:
+        return module.op(Op.Select, result, x, module.constant(result, 1), module.constant(result, 0))
+    if source.is_float == result.is_float and source.bits == result.bits:
+        return x
+    if source.is_float:
+        return module.op({"f": Op.FConvert, "i": Op.ConvertFToS, "u": Op.ConvertFToU}[result.kind], result, x)
+    if source is U32 and result is F32 and "round_to_even_f32" not in site.traits:
+        # SwiftShader rounds twice from 2**31 up. Each half is exact, so their sum rounds once.
+        halves = (module.op(Op.BitwiseAnd, U32, x, module.word(mask)) for mask in (0xFFFF, 0xFFFF0000))
+        return module.op(Op.FAdd, F32, *(module.op(Op.ConvertUToF, F32, half) for half in halves))
+    if result.is_float:
+        return module.op(Op.ConvertSToF if source.kind == "i" else Op.ConvertUToF, result, x)
+    return module.op(Op.SConvert if source.kind == "i" else Op.UConvert, result, x)
+
+
+def _word(site: Site, x: Id) -> Id:
+    module, argument = site.module, site.instr.args[0]
+    # Without 64-bit integers, an address arrives as two words already.
+    if argument.type.is_float or site.target.supports("i64"):
+        x = module.op(Op.Bitcast, module.vector(U32, 2), x)
+    return module.extract(U32, x, int(site.instr.op == "high_word"))
+
+
+def _from_words(site: Site, low: Id, high: Id) -> Id:
+    words = site.module.op(Op.CompositeConstruct, site.module.vector(U32, 2), low, high)
+    return site.module.op(Op.Bitcast, site.result, words)
+
+
+def _fma(site: Site, *operands: Id) -> Id:
+    module = site.module
+    if "fma_instruction" in site.traits:
+        module.require(Capability.FMAKHR, extension="SPV_KHR_fma")
+        result = module.op(Op.FmaKHR, site.type, *operands)
+    else:
+        result = module.glsl(Glsl.Fma, site.type, *operands)
+    module.decorate(result, Decoration.NoContraction)
+    return result
+
+
+def _rsqrt(site: Site, x: Id) -> Id:
+    """Vulkan's is within 2 ULP, but undefined for all that is not a positive normal number."""
+    module = site.module
+    if site.traits & {"ieee_rsqrt", "fast_math"}:
+        return module.glsl(Glsl.InverseSqrt, F32, x)
+
+    def select(comparison: Op, bound: float, chosen: Id, otherwise: Id) -> Id:
+        holds = module.op(comparison, BOOL, x, module.constant(F32, bound))
+        return module.op(Op.Select, F32, holds, chosen, otherwise)
+
+    def scale_if_tiny(value: Id, factor: float) -> Id:
+        scaled = module.op(Op.FMul, F32, value, module.constant(F32, factor))
+        return select(Op.FOrdLessThan, 2.0**-126, scaled, value)
+
+    result = scale_if_tiny(module.glsl(Glsl.InverseSqrt, F32, scale_if_tiny(x, 2.0**24)), 2.0**12)
+    sign = module.op(Op.BitwiseAnd, U32, module.op(Op.Bitcast, U32, x), module.word(0x80000000))
+    infinity = module.op(Op.Bitcast, F32, module.op(Op.BitwiseOr, U32, sign, module.word(0x7F800000)))
+    result = select(Op.FOrdEqual, 0.0, infinity, result)
+    result = select(Op.FOrdEqual, math.inf, module.constant(F32, 0.0), result)
+    return select(Op.FOrdGreaterThanEqual, 0.0, result, module.constant(F32, math.nan))
+
+
+_RULES: dict[str, dict[str, Rule]] = {
+    "add": {"iu": Op.IAdd, "f": Op.FAdd},
+    "sub": {"iu": Op.ISub, "f": Op.FSub},
+    "mul": {"iu": Op.IMul, "f": Op.FMul},
+    "neg": {"iu": Op.SNegate, "f": Op.FNegate},
+    "fma": {"f": _fma},
+    "quot": {"iu": _quotient},
+    "rem": {"iu": _remainder},
+    "min": {"i": Glsl.SMin, "u": Glsl.UMin},
+    "max": {"i": Glsl.SMax, "u": Glsl.UMax},
+    "mulhi": {"iu": _high_product},
+    "and": {"b": Op.LogicalAnd, "iu": Op.BitwiseAnd},
+    "or": {"b": Op.LogicalOr, "iu": Op.BitwiseOr},
+    "xor": {"b": Op.LogicalNotEqual, "iu": Op.BitwiseXor},
+    "not": {"b": Op.LogicalNot, "iu": Op.Not},
+    "shl": {"iu": Op.ShiftLeftLogical},
+    "shr": {"i": Op.ShiftRightArithmetic, "u": Op.ShiftRightLogical},
+    "popcount": {"u": Op.BitCount},
+    "clz": {"u": _leading_zeros},
+    "ctz": {"u": _trailing_zeros},
+    "eq": {"iu": Op.IEqual, "f": Op.FOrdEqual},
+    "ne": {"iu": Op.INotEqual, "f": Op.FUnordNotEqual},
+    "lt": {"i": Op.SLessThan, "u": Op.ULessThan, "f": Op.FOrdLessThan},
+    "le": {"i": Op.SLessThanEqual, "u": Op.ULessThanEqual, "f": Op.FOrdLessThanEqual},
+    "within": {"i": Op.ULessThan},
+    "select": {"b": Op.Select},
+    "convert": {"biuf": _convert},
+    "bitcast": {"iuf": Op.Bitcast},
+    "low_word": {"iuf": _word},
+    "high_word": {"iuf": _word},
+    "from_words": {"u": _from_words},
+    "abs": {"f": Glsl.FAbs},
+    "floor": {"f": Glsl.Floor},
+    "ceil": {"f": Glsl.Ceil},
+    "trunc": {"f": Glsl.Trunc},
+    "rint": {"f": Glsl.RoundEven},
+    "rsqrt": {"f": _rsqrt},
+}
+"""By the kind of the first operand."""
+_FAST: dict[str, Rule] = {
+    "div": Op.FDiv,
+    "sqrt": Glsl.Sqrt,
+    "exp": Glsl.Exp,
+    "exp2": Glsl.Exp2,
+    "log": Glsl.Log,
+    "log2": Glsl.Log2,
+    "sin": Glsl.Sin,
+    "cos": Glsl.Cos,
+}
+"""For `f32` under `fast_math`."""
+_ONLY_32_BITS = ("mulhi", "popcount", "clz", "ctz", "rsqrt", "floor", "ceil", "trunc", "rint")
+"""Vulkan can round an `f64`, but Mesa gets some values wrong."""
+
+
+def _rule(instr: Instr, traits: frozenset[str]) -> Rule | None:
+    type = instr.args[0].type
+    if instr.op == "convert" and F16 in (type, instr.result.type):
+        # From `f64`, a driver may round twice.
+        exact = type.bits <= 32 and {"round_to_even_f16", "subnormals_f16", "specials_f16"} <= traits
+        return _convert if exact and "words_only" not in traits else None
+    if instr.op in _FAST:
+        return _FAST[instr.op] if type is F32 and "fast_math" in traits else None
+    if (instr.op in _ONLY_32_BITS and type.bits != 32) or (instr.op == "fma" and "fused_fma" not in traits):
+        return None
+    return next((rule for kinds, rule in _RULES.get(instr.op, {}).items() if type.kind in kinds), None)
+
+
+def supports(instr: Instr, target: Target) -> bool:
+    return bool(instr.args) and _rule(instr, target.traits) is not None
+
+
+def emit(site: Site, operands: list[Id]) -> Id:
+    module, instr = site.module, site.instr
+    match rule := _rule(instr, site.traits):
+        case Op():
+            result = module.op(rule, site.result, *operands)
+        case Glsl():
+            result = module.glsl(rule, site.result, *operands)
+        case _:
+            assert rule is not None
+            return rule(site, *operands)
+    if instr.strict and site.type.kind != "u":
+        module.decorate(result, Decoration.NoContraction if site.type.is_float else Decoration.NoSignedWrap)
+    return result

@@ -1,0 +1,158 @@
+"""Writes a kernel's statements. The IR's tree is already what SPIR-V calls structured control flow."""
+
+from __future__ import annotations
+
+from lanewise.dtypes import BOOL, U32
+from lanewise.emit.spirv import arithmetic
+from lanewise.emit.spirv.inputs import Position, read_arguments
+from lanewise.emit.spirv.memory import Accesses
+from lanewise.emit.spirv.module import Id, Module
+from lanewise.emit.spirv.places import Places
+from lanewise.emit.spirv.spv import Capability, LoopControl, Op, Scope, StorageClass
+from lanewise.ir.nodes import (
+    Access,
+    Break,
+    Const,
+    If,
+    Instr,
+    Kernel,
+    Label,
+    Loop,
+    Param,
+    Statement,
+    Sync,
+    Value,
+    Var,
+    VarAccess,
+)
+from lanewise.ir.walk import walk
+from lanewise.layout import Layout
+from lanewise.target import Target
+
+_UNROLLED_ELEMENTS = 256
+"""A thread has about this many registers, so a longer local array gains nothing from constant indices."""
+
+
+class Function:
+    def __init__(self, module: Module, kernel: Kernel, layout: Layout, target: Target) -> None:
+        self._module = module
+        self._target = target
+        self._values: dict[Value, Id] = {}
+        self._variables: dict[Var, Id] = {}
+        self._exits: dict[Label, Id] = {}
+        self._arguments = read_arguments(module, layout, target)
+        position = Position(module)
+        self._ids = position.ids(kernel)
+        # Lavapipe loads from an address that is the same in all lanes even where no lane is active.
+        zero = position.varying_zero() if "eager_uniform_loads" in target.traits else None
+        places = Places(module, kernel, target, self._value, self._arguments, zero)
+        self._accesses = Accesses(module, kernel, places)
+
+    def write(self, statements: list[Statement], then: Id | None = None) -> None:
+        """Ends by branching to `then`, or by returning, unless the statements leave on their own."""
+        module = self._module
+        for statement in statements:
+            module.at(statement.span)
+            match statement:
+                case Instr(results=results):
+                    self._values.update(zip(results, self._instruction(statement), strict=True))
+                case If():
+                    self._branch(statement)
+                case Loop():
+                    self._loop(statement)
+                case Break(label):
+                    then = self._exits.get(label)
+                case _:
+                    raise AssertionError("only the kernel's body is a Block after the passes")
+        if then is None:
+            module.do(Op.Return)
+        else:
+            module.do(Op.Branch, then)
+
+    def _branch(self, branch: If) -> None:
+        module = self._module
+        merge, then = module.new_id(), module.new_id()
+        otherwise = module.new_id() if branch.otherwise else merge
+        condition = self._value(branch.condition)
+        module.do(Op.SelectionMerge, merge, 0)
+        module.do(Op.BranchConditional, condition, then, otherwise)
+        for label, statements in ((then, branch.then), (otherwise, branch.otherwise)):
+            if label != merge:
+                module.start_block(label)
+                self.write(statements, merge)
+        module.start_block(merge)
+
+    def _loop(self, loop: Loop) -> None:
+        module = self._module
+        header, body, latch, merge = (module.new_id() for _ in range(4))
+        self._exits[loop.label] = merge
+        module.do(Op.Branch, header)
+        module.start_block(header)
+        module.do(Op.LoopMerge, merge, latch, LoopControl.Unroll if _frees_registers(loop) else 0)
+        module.do(Op.Branch, body)
+        module.start_block(body)
+        self.write(loop.body, latch)
+        module.start_block(latch)
+        module.do(Op.Branch, header)
+        module.start_block(merge)
+
+    def _instruction(self, instr: Instr) -> list[Id]:
+        module, operands = self._module, [self._value(arg) for arg in instr.args]
+        match instr:
+            case VarAccess(op="read", var=var):
+                return [module.op(Op.Load, var.type, self._variable(var))]
+            case VarAccess(var=var):
+                module.do(Op.Store, self._variable(var), *operands)
+            case Access(op="load"):
+                return self._accesses.load(instr)
+            case Access(op="store"):
+                self._accesses.store(instr, operands[1:])
+            case Access():
+                return self._accesses.atomic(instr, operands[1:])
+            case Sync(op="fence"):
+                self._accesses.fence(instr)
+            case Sync(op="barrier"):
+                self._accesses.barrier(instr)
+            case Sync():
+                return self._collective(instr, operands)
+            case Instr(args=()):
+                return [self._ids[instr.op]]
+            case _:
+                return [arithmetic.emit(arithmetic.Site(module, instr, self._target), operands)]
+        return []
+
+    def _collective(self, instr: Sync, operands: list[Id]) -> list[Id]:
+        module = self._module
+        operands = [module.word(Scope.Subgroup), *operands]
+        if instr.op == "any":
+            module.require(Capability.GroupNonUniformVote)
+            return [module.op(Op.GroupNonUniformAny, BOOL, *operands)]
+        if instr.op == "shuffle":
+            module.require(Capability.GroupNonUniformShuffle)
+            return [module.op(Op.GroupNonUniformShuffle, U32, *operands)]
+        module.require(Capability.GroupNonUniformBallot)
+        words = module.op(Op.GroupNonUniformBallot, module.vector(U32, 4), *operands)
+        return [module.extract(U32, words, index) for index in range(len(instr.results))]
+
+    def _value(self, value: Value) -> Id:
+        if isinstance(value, Const):
+            return self._module.constant(value.type, value.value)
+        return self._arguments[value.source] if isinstance(value, Param) else self._values[value]
+
+    def _variable(self, var: Var) -> Id:
+        if var not in self._variables:
+            self._variables[var] = self._module.variable(
+                StorageClass.Function, self._module.scalar(var.type), var.name
+            )
+        return self._variables[var]
+
+
+def _frees_registers(loop: Loop) -> bool:
+    """Whether unrolling may turn the indices of a local array into constants, and so keep it in registers."""
+    return loop.trips == "constant" and any(
+        isinstance(statement, Access)
+        and statement.memory.space == "local"
+        and statement.memory.length <= _UNROLLED_ELEMENTS
+        and not isinstance(statement.args[0], Const)
+        for statement in walk(loop.body)
+    )

@@ -1,0 +1,197 @@
+"""Turns a memory and an index into a pointer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.dtypes import U32, U64, Scalar
+from lanewise.emit.spirv.module import MAX_OPERANDS, Id, Module
+from lanewise.emit.spirv.spv import Capability, Decoration, Op, StorageClass
+from lanewise.errors import CompileError
+from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Value
+from lanewise.ir.walk import instructions
+from lanewise.layout import Source
+from lanewise.target import Target
+
+_STORAGE = {
+    "shared": StorageClass.Workgroup,
+    "local": StorageClass.Function,
+    "constant": StorageClass.Private,
+}
+
+
+class Place(NamedTuple):
+    pointer: Id
+    type: Scalar
+    """As stored: an integer, where a float meets atomics that exist only for integers."""
+    count: int
+
+
+def width(access: Access) -> int:
+    """How many values move."""
+    return len(access.args) - 1 if access.op == "store" else max(len(access.results), 1)
+
+
+class Places:
+    def __init__(
+        self,
+        module: Module,
+        kernel: Kernel,
+        target: Target,
+        value: Callable[[Value], Id],
+        arguments: dict[Source, Id],
+        varying_zero: Id | None,
+    ) -> None:
+        """Declares the kernel's memories. It must be called in the entry block."""
+        self._module = module
+        self._value = value
+        self._has_i64 = target.supports("i64")
+        self._varying_zero = varying_zero
+        self._definitions = {result: instr for instr in instructions(kernel) for result in instr.results}
+        accesses = [instr for instr in instructions(kernel) if isinstance(instr, Access)]
+        memories = list(dict.fromkeys(access.memory for access in accesses))
+        self._atomic = {access.memory for access in accesses if access.op.startswith("atomic")}
+
+        # Reading shared memory by vectors too needs several views of it, and then all of it must be views.
+        shared = [access for access in accesses if access.memory.space == "shared"]
+        self._has_views = (
+            "shared_views" in target.traits
+            and any(width(access) > 1 for access in shared)
+            and all(access.type.bits >= 32 for access in shared)
+        )
+        self._views: dict[tuple[Memory, int], Id] = {}
+        self._offsets: dict[Memory, int] = {}
+        self._roots: dict[Memory, Id] = {}
+        end = 0
+        for memory in memories:
+            if memory.source:
+                self._roots[memory] = self._device_root(arguments[memory.source], target)
+            elif memory.space == "shared" and self._has_views:
+                self._offsets[memory], end = end, end + memory.size
+            else:
+                self._roots[memory] = self._declare(memory)
+
+    def of(self, access: Access, type: Scalar) -> list[Place]:
+        """One place for the whole access, or one for each of its values. Device memory is seen as `type`."""
+        module, memory, index, count = self._module, access.memory, access.args[0], width(access)
+        if memory.space == "device":
+            pointer = module.pointer(StorageClass.PhysicalStorageBuffer, module.vector(type, count))
+            address = self._address(self._roots[memory], index, type.size)
+            return [
+                Place(
+                    module.op(Op.ConvertUToPtr if self._has_i64 else Op.Bitcast, pointer, address),
+                    type,
+                    count,
+                )
+            ]
+
+        type, storage = self._stored_type(memory), _STORAGE[memory.space]
+        if memory in self._offsets:
+            pointer = module.pointer(storage, module.vector(type, count))
+            chain = self._view(memory, count), module.word(0), self._element(index, 0, count)
+            return [Place(module.op(Op.AccessChain, pointer, *chain), type, count)]
+        pointer, root = module.pointer(storage, module.scalar(type)), self._roots[memory]
+        elements = [self._element(index, step, 1) for step in range(count)]
+        return [Place(module.op(Op.AccessChain, pointer, root, element), type, 1) for element in elements]
+
+    def _split(self, index: Value) -> tuple[Value | None, int]:
+        """An index as a variable part and a constant, so that neighbouring accesses share one address."""
+        if isinstance(index, Const):
+            return None, int(index.value)
+        match self._definitions.get(index):
+            case Instr(op="add" | "sub" as op, strict=True, args=(rest, Const(value=step))):
+                variable, constant = self._split(rest)
+                return variable, constant + int(step if op == "add" else -step)
+            case Instr(op="add", strict=True, args=(Const(value=step), rest)):
+                variable, constant = self._split(rest)
+                return variable, constant + int(step)
+        return index, 0
+
+    def _element(self, index: Value, step: int, count: int) -> Id:
+        """The number of the vector of `count` values that holds element `index + step` of an array."""
+        module = self._module
+        variable, constant = self._split(index)
+        if constant % count:
+            variable, constant = index, 0
+        element = module.word((constant + step) // count)
+        if variable is None:
+            return element
+        moving = self._value(variable)
+        if variable.type.bits == 64:
+            moving = module.op(Op.UConvert, U32, moving)
+        if self._varying_zero:
+            moving = module.op(Op.IAdd, U32, moving, self._varying_zero)
+        if count > 1:
+            moving = module.op(Op.ShiftRightArithmetic, U32, moving, module.word(count.bit_length() - 1))
+        return module.op(Op.IAdd, U32, moving, element) if constant + step else moving
+
+    def _address(self, root: Id, index: Value, size: int) -> Id:
+        # Not OpPtrAccessChain: drivers may compute its byte offset in 32 bits.
+        module = self._module
+        if not self._has_i64:
+            word, shift = self._value(index), size.bit_length() - 1
+            low = module.op(Op.ShiftLeftLogical, U32, word, module.word(shift))
+            high = module.op(Op.ShiftRightArithmetic, U32, word, module.word(min(32 - shift, 31)))
+            return self._add_words(root, low, high)
+        variable, constant = self._split(index)
+        if variable is not None:
+            wide = self._value(variable)
+            wide = wide if variable.type.bits == 64 else module.op(Op.SConvert, U64, wide)
+            root = module.op(Op.IAdd, U64, root, module.op(Op.IMul, U64, wide, module.constant(U64, size)))
+        return module.op(Op.IAdd, U64, root, module.constant(U64, constant * size)) if constant else root
+
+    def _add_words(self, address: Id, low: Id, high: Id) -> Id:
+        module, word = self._module, self._module.scalar(U32)
+        total = module.op(
+            Op.IAddCarry, module.type(Op.TypeStruct, word, word), module.extract(U32, address, 0), low
+        )
+        high = module.op(Op.IAdd, U32, module.extract(U32, address, 1), high)
+        high = module.op(Op.IAdd, U32, high, module.extract(U32, total, 1))
+        return module.op(Op.CompositeConstruct, module.vector(U32, 2), module.extract(U32, total, 0), high)
+
+    def _device_root(self, address: Id, target: Target) -> Id:
+        module = self._module
+        if "words_only" in target.traits:
+            # passes/narrow.py counts from the word that holds the first element.
+            words = module.vector(U32, 2)
+            mask = module.declare(Op.ConstantComposite, words, module.word(~3), module.word(~0))
+            type, mask = (module.scalar(U64), module.constant(U64, ~3)) if self._has_i64 else (words, mask)
+            address = module.op(Op.BitwiseAnd, type, address, mask)
+        if not self._varying_zero:
+            return address
+        if self._has_i64:
+            return module.op(Op.IAdd, U64, address, module.op(Op.UConvert, U64, self._varying_zero))
+        return self._add_words(address, self._varying_zero, module.word(0))
+
+    def _stored_type(self, memory: Memory) -> Scalar:
+        assert memory.type is not None
+        return memory.type.unsigned if memory in self._atomic else memory.type
+
+    def _declare(self, memory: Memory) -> Id:
+        module, type = self._module, self._stored_type(memory)
+        length = len(memory.data) or memory.length
+        array = module.array(module.scalar(type), max(length, 1))
+        if not memory.data:
+            return module.variable(_STORAGE[memory.space], array, memory.name)
+        if length > MAX_OPERANDS - 2:
+            message = (
+                f"a constant table of {length:,} numbers is too large: SPIR-V allows {MAX_OPERANDS - 2:,}"
+            )
+            raise CompileError(message, "pass it as an argument", memory.span)
+        data = module.declare(Op.ConstantComposite, array, *(module.constant(type, x) for x in memory.data))
+        variable = module.variable(StorageClass.Private, array, memory.name, data)
+        module.decorate(variable, Decoration.NonWritable)
+        return variable
+
+    def _view(self, memory: Memory, count: int) -> Id:
+        if (memory, count) not in self._views:
+            module, type = self._module, self._stored_type(memory)
+            extension = "SPV_KHR_workgroup_memory_explicit_layout"
+            module.require(Capability.WorkgroupMemoryExplicitLayoutKHR, extension=extension)
+            stride = type.size * count
+            array = module.array(module.vector(type, count), max(memory.size // stride, 1), stride)
+            block = module.block([(array, self._offsets[memory])])
+            self._views[memory, count] = module.variable(StorageClass.Workgroup, block, memory.name)
+            module.decorate(self._views[memory, count], Decoration.Aliased)
+        return self._views[memory, count]

@@ -1,0 +1,52 @@
+"""Turns a driver's silent limit on loops into a fault, for targets with the trait "loop_limit".
+
+Old releases of lavapipe give a subgroup 65,535 iterations in all, after which every loop ends after its
+first. So the kernel's last act is a short loop that counts how often it ran.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lanewise import report
+from lanewise.dtypes import I32, U32
+from lanewise.errors import DeviceError
+from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
+from lanewise.ir.builder import Builder, constant
+from lanewise.ir.nodes import Block, Kernel, Label, Loop, Memory, Var
+from lanewise.ir.walk import walk
+from lanewise.report import Message
+
+_TEXT = (
+    "this Vulkan driver ends a kernel's loops after 65,535 iterations in all, so the results are wrong: "
+    "use the device 'cpu', update Mesa, or spread the work over more invocations"
+)
+_PROBE_ITERATIONS = 4
+
+
+def detect_cut_loops(kernel: Kernel) -> Kernel:
+    loop = next((statement for statement in walk([kernel.body]) if isinstance(statement, Loop)), None)
+    if loop is None:
+        return kernel
+    builder, counter, witness = Builder(loop.span), Var(U32, "probe"), Var(U32, "witness")
+    builder.add(kernel.body)
+    # The driver must not be able to tell how often the probe runs, or it would fold it.
+    builder.write(counter, FIRST_MESSAGE)
+    builder.write(witness, 1)
+    with builder.loop("counted") as probe:
+        builder.write(witness, builder.op("mul", builder.read(witness), 3))
+        builder.write(counter, count := builder.op("add", builder.read(counter), 1))
+        with builder.when(builder.op("le", builder.op("add", FIRST_MESSAGE, _PROBE_ITERATIONS), count)):
+            builder.leave(probe)
+    with builder.when(builder.op("ne", builder.read(witness), 3**_PROBE_ITERATIONS)):
+        # It replaces any other fault, which the wrong results may have caused.
+        buffer = Memory("report", "device", source=REPORT)
+        record = {
+            report.FAULT_MESSAGE: builder.op("add", FIRST_MESSAGE, len(kernel.messages)),
+            report.FAULT_LOCAL_INDEX: builder.convert(builder.op("local_index"), U32),
+        }
+        record |= {report.FAULT_GROUP + n: builder.op(f"group_{axis}") for n, axis in enumerate("xyz")}
+        for index, word in record.items():
+            builder.atomic("atomic_store", buffer, constant(I32, index), U32, word)
+    messages = (*kernel.messages, Message((_TEXT,), loop.span, DeviceError))
+    return replace(kernel, body=Block(Label(), builder.statements, kernel.body.span), messages=messages)

@@ -1,0 +1,111 @@
+"""The runtime: one logical device per GPU, shared by all the options that it is opened with."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from lanewise.errors import DeviceError
+from lanewise.layout import Layout
+from lanewise.runtime.base import Program, Runtime
+from lanewise.runtime.pool import Pool
+from lanewise.runtime.vulkan.hardware import Gpu
+from lanewise.runtime.vulkan.memory import Memory
+from lanewise.runtime.vulkan.pipelines import Pipelines
+from lanewise.runtime.vulkan.queue import Queue
+from lanewise.target import Target
+
+_USUAL_MULTIPROCESSORS = 64
+
+
+class _Device:
+    def __init__(self, gpu: Gpu) -> None:
+        self.api = gpu.open()
+        self.queue = Queue(self.api, gpu)
+        self.memory = Memory(self.api, gpu, self.queue)
+        self.pool = Pool(self.memory.acquire, self.memory.release, max_idle=self.memory.heap_bytes // 4)
+        self.pipelines = Pipelines(self.api, gpu)
+        atexit.register(self._finish, os.getpid())
+
+    def _finish(self, owner: int) -> None:
+        """Drivers crash if the process ends under running work. The device stays open for later handlers."""
+        if os.getpid() == owner:
+            with suppress(DeviceError):
+                self.queue.synchronize()
+                self.pipelines.save()
+
+
+_devices: dict[Gpu, _Device] = {}
+_opening = threading.Lock()
+
+
+class VulkanRuntime(Runtime):
+    def __init__(self, gpu: Gpu, target: Target) -> None:
+        self.description = gpu.description
+        self.target = target
+        guess = (os.cpu_count() or 1) if gpu.is_software else _USUAL_MULTIPROCESSORS
+        self.processors = gpu.multiprocessors or guess
+        with _opening:
+            if gpu not in _devices:
+                _devices[gpu] = _Device(gpu)
+        self._device = _devices[gpu]
+
+    def allocate(self, size: int) -> int:
+        self._device.memory.check_size(size)
+        return self._device.pool.allocate(size)
+
+    def free(self, address: int) -> None:
+        self._device.pool.free(address)
+
+    def upload(self, address: int, data: npt.NDArray[Any]) -> None:
+        self._device.memory.upload(address, data.ctypes.data, data.nbytes)
+
+    def download(self, address: int, data: npt.NDArray[Any]) -> None:
+        if not data.nbytes:
+            self.synchronize()
+        self._device.memory.download(address, data.ctypes.data, data.nbytes)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        self._device.memory.copy(destination, source, size)
+
+    def zero(self, address: int, size: int) -> None:
+        self._device.memory.zero(address, size)
+
+    def load(self, binary: bytes, layout: Layout) -> Program:
+        queue, pipelines = self._device.queue, self._device.pipelines
+        pipeline = pipelines.create(binary, layout.subgroup_size)
+        fits = layout.size <= pipelines.push_bytes
+        launch = queue.launcher(pipeline, pipelines.layout, layout.size if fits else 8)
+        weakref.finalize(launch, pipelines.unused.append, pipeline).atexit = False
+        return launch if fits else self._through_memory(launch, layout.size)
+
+    def _through_memory(self, launch: Program, size: int) -> Program:
+        """Passes the address of a block of arguments that is too large for push constants."""
+        block = self.allocate(size)
+        address = block.to_bytes(8, "little")
+
+        def upload_and_launch(x: int, y: int, z: int, arguments: bytes) -> None:
+            with self._device.queue.lock:
+                self.upload(block, np.frombuffer(arguments, np.uint8))
+                launch(x, y, z, address)
+
+        weakref.finalize(upload_and_launch, self.free, block).atexit = False
+        return upload_and_launch
+
+    def synchronize(self) -> None:
+        device = self._device
+        with device.queue.lock:
+            device.queue.synchronize()
+            while device.pipelines.unused:
+                device.api.DestroyPipeline(device.pipelines.unused.popleft(), None)
+
+    def time(self, work: Callable[[], object]) -> float:
+        return self._device.queue.time(work)

@@ -1,0 +1,139 @@
+"""What a physical device offers, and opening it with the features that kernels use."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from lanewise.errors import DeviceError
+from lanewise.runtime.vulkan import loader, vk
+from lanewise.runtime.vulkan.loader import Commands, chain, enumerate_all
+
+_SIZE_CONTROL = "VK_EXT_subgroup_size_control"
+_EXTENSIONS: dict[str, type[ctypes.Structure]] = {
+    _SIZE_CONTROL: vk.PhysicalDeviceSubgroupSizeControlFeatures,
+    "VK_EXT_shader_atomic_float": vk.PhysicalDeviceShaderAtomicFloatFeaturesEXT,
+    "VK_KHR_shader_fma": vk.PhysicalDeviceShaderFmaFeaturesKHR,
+    "VK_KHR_shader_maximal_reconvergence": vk.PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR,
+    "VK_KHR_shader_subgroup_uniform_control_flow": (
+        vk.PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR
+    ),
+    "VK_KHR_workgroup_memory_explicit_layout": vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR,
+}
+
+NARROW_TYPES = frozenset(
+    ("shaderInt8", "shaderInt16", "shaderFloat16", "storageBuffer8BitAccess", "storageBuffer16BitAccess")
+)
+_REQUIRED = frozenset(("bufferDeviceAddress", "vulkanMemoryModel"))
+# Not all that is offered is enabled: robust access, for one, would slow every kernel.
+_WANTED = _REQUIRED.union(
+    NARROW_TYPES,
+    ("shaderInt64", "shaderFloat64", "shaderBufferInt64Atomics", "shaderSharedInt64Atomics"),
+    ("shaderBufferFloat32AtomicAdd", "shaderBufferFloat64AtomicAdd", "shaderFmaFloat32", "shaderFmaFloat64"),
+    ("subgroupSizeControl", "computeFullSubgroups", "shaderMaximalReconvergence"),
+    ("shaderSubgroupUniformControlFlow", "workgroupMemoryExplicitLayout"),
+)
+_PREFERENCE = (vk.PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, vk.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU)
+
+
+class Gpu:
+    """A physical device of Vulkan 1.2 or later."""
+
+    def __init__(self, handle: vk.PhysicalDevice, properties: vk.PhysicalDeviceProperties) -> None:
+        api = loader.instance()
+        self.handle = handle
+        self.properties = properties
+        self.limits = properties.limits
+        offered = enumerate_all(api.EnumerateDeviceExtensionProperties, vk.ExtensionProperties, handle, None)
+        names = {extension.extensionName.decode() for extension in offered}
+        is_1_3 = properties.apiVersion >= loader.VERSION_1_3
+        self._extensions = [name for name in _EXTENSIONS if name in names]
+        structures = [_EXTENSIONS[name]() for name in self._extensions]
+        if is_1_3 and _SIZE_CONTROL not in names:
+            structures.append(_EXTENSIONS[_SIZE_CONTROL]())
+
+        structures += [vk.PhysicalDeviceVulkan11Features(), vk.PhysicalDeviceVulkan12Features()]
+        self._enabled = chain(vk.PhysicalDeviceFeatures2(), *structures)
+        api.GetPhysicalDeviceFeatures2(handle, self._enabled)
+        self.features = {
+            name for part in (self._enabled.features, *structures) for name in _keep_wanted(part)
+        }
+
+        self.properties11 = vk.PhysicalDeviceVulkan11Properties()
+        self.properties12 = vk.PhysicalDeviceVulkan12Properties()
+        self.subgroup_sizes = vk.PhysicalDeviceSubgroupSizeControlProperties()
+        buffers = vk.PhysicalDeviceMaintenance4Properties(maxBufferSize=2**64 - 1)
+        processors = vk.PhysicalDeviceShaderSMBuiltinsPropertiesNV()
+        optional = [
+            (self.subgroup_sizes, is_1_3 or _SIZE_CONTROL in names),
+            (buffers, is_1_3),
+            (processors, "VK_NV_shader_sm_builtins" in names),
+        ]
+        parts = [self.properties11, self.properties12, *(part for part, known in optional if known)]
+        api.GetPhysicalDeviceProperties2(handle, chain(vk.PhysicalDeviceProperties2(), *parts))
+        self.max_allocation: int = min(self.properties11.maxMemoryAllocationSize, buffers.maxBufferSize)
+        self.multiprocessors: int = processors.shaderSMCount
+        """Zero where the driver does not tell."""
+
+        self.memory = vk.PhysicalDeviceMemoryProperties()
+        api.GetPhysicalDeviceMemoryProperties(handle, self.memory)
+        families = enumerate_all(api.GetPhysicalDeviceQueueFamilyProperties, vk.QueueFamilyProperties, handle)
+        self.family = next(n for n, family in enumerate(families) if family.queueFlags & vk.QUEUE_COMPUTE_BIT)
+        self.timestamp_bits: int = families[self.family].timestampValidBits
+
+        self.is_software: bool = properties.deviceType == vk.PHYSICAL_DEVICE_TYPE_CPU
+        self.driver_info: str = self.properties12.driverInfo.decode(errors="replace")
+        self.description = f"{_name(properties)}, {self.driver_info}".rstrip(", ")
+
+    def open(self) -> Commands:
+        priority = ctypes.c_float(1)
+        queue = vk.DeviceQueueCreateInfo(
+            queueFamilyIndex=self.family, queueCount=1, pQueuePriorities=ctypes.pointer(priority)
+        )
+        info = vk.DeviceCreateInfo(
+            pNext=ctypes.addressof(self._enabled),
+            queueCreateInfoCount=1,
+            pQueueCreateInfos=ctypes.pointer(queue),
+            enabledExtensionCount=len(self._extensions),
+            ppEnabledExtensionNames=(ctypes.c_char_p * len(self._extensions))(
+                *map(str.encode, self._extensions)
+            ),
+        )
+        device = vk.Device()
+        loader.instance().CreateDevice(self.handle, info, None, device)
+        return loader.device_commands(device.value)
+
+
+def _keep_wanted(features: Any) -> list[str]:
+    """Turns off the features that no kernel uses, and names those left."""
+    names = [name for name, _ in features._fields_ if name not in ("sType", "pNext")]
+    for name in set(names) - _WANTED:
+        setattr(features, name, False)
+    return [name for name in names if getattr(features, name)]
+
+
+def _name(properties: vk.PhysicalDeviceProperties) -> str:
+    return str(properties.deviceName.decode(errors="replace"))
+
+
+@cache
+def usable() -> list[Gpu]:
+    """The devices that can run kernels, the most promising first."""
+    api = loader.instance()
+    try:
+        handles = enumerate_all(api.EnumeratePhysicalDevices, vk.PhysicalDevice)
+    except DeviceError as error:  # The loader's answer when a driver is installed but its hardware is absent.
+        raise DeviceError(loader.NO_DRIVER) from error
+    gpus, complaints = [], []
+    for handle in handles:
+        api.GetPhysicalDeviceProperties(handle, properties := vk.PhysicalDeviceProperties())
+        if properties.apiVersion < loader.VERSION_1_2:
+            complaints.append(f"{_name(properties)} lacks Vulkan 1.2")
+        elif missing := _REQUIRED - (gpu := Gpu(handle, properties)).features:
+            complaints.append(f"{gpu.description} lacks {' and '.join(sorted(missing))}")
+        else:
+            gpus.append(gpu)
+    if not gpus:
+        raise DeviceError(f"{'; '.join(complaints)}: update the driver" if complaints else loader.NO_DRIVER)
+    return sorted(gpus, key=lambda gpu: [gpu.properties.deviceType != kind for kind in _PREFERENCE])

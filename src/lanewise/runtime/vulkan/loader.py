@@ -1,0 +1,111 @@
+"""Finds Vulkan's commands through the system's loader, and turns their failures into exceptions."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from lanewise.errors import DeviceError
+from lanewise.runtime.vulkan import vk
+
+VERSION_1_2, VERSION_1_3 = (1 << 22 | minor << 12 for minor in (2, 3))
+
+LIBRARY = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(sys.platform, "libvulkan.so.1")
+NO_DRIVER = (
+    "Vulkan found no device: install your GPU's Vulkan driver (on Debian and Ubuntu, mesa-vulkan-drivers "
+    "serves AMD, Intel and the CPU), or name its manifest in VK_DRIVER_FILES"
+)
+_LOST = (
+    "the Vulkan device was lost: a kernel touched memory that is not its own, or ran past the system's time "
+    "limit, or the driver failed. Its arrays are gone, so start a new process. To find a bad access, run the "
+    "kernel with checked=True or on the device 'check'"
+)
+
+S = TypeVar("S", bound=ctypes.Structure)
+
+
+class Commands:
+    """The commands of one instance or device, without their `vk`. Each takes that handle by itself."""
+
+    def __init__(self, find: Callable[[bytes], int], handle: int | None) -> None:
+        self._find = find
+        self.handle = handle
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        result, *parameters = vk.COMMANDS[name]
+        command = ctypes.CFUNCTYPE(result, *parameters)(self._find(f"vk{name}".encode()))
+        if result is vk.Result:
+            command.errcheck = lambda code, *_: check(name, code)
+        bound = partial(command, self.handle) if parameters[0] in (vk.Instance, vk.Device) else command
+        setattr(self, name, bound)
+        return bound
+
+    def unchecked(self, name: str) -> Callable[..., None]:
+        """A quick command that converts no arguments and keeps the GIL, at a third of the cost."""
+        return ctypes.PYFUNCTYPE(None)(self._find(f"vk{name}".encode()))
+
+    def create(self, name: str, info: ctypes.Structure) -> int:
+        handle = ctypes.c_uint64()
+        getattr(self, name)(info, None, handle)
+        return handle.value
+
+
+def check(command: str, code: int) -> int:
+    if code >= 0:
+        return code
+    name = vk.ERRORS.get(code, f"error {code}")
+    if name == "VK_ERROR_DEVICE_LOST":
+        raise DeviceError(_LOST)
+    if name == "VK_ERROR_INCOMPATIBLE_DRIVER":
+        raise DeviceError(NO_DRIVER)
+    if name in ("VK_ERROR_OUT_OF_HOST_MEMORY", "VK_ERROR_OUT_OF_DEVICE_MEMORY", "VK_ERROR_TOO_MANY_OBJECTS"):
+        raise MemoryError(f"the Vulkan driver is out of memory: vk{command} gave {name}")
+    raise DeviceError(f"the Vulkan driver failed: vk{command} gave {name}")
+
+
+def chain(head: S, *extensions: ctypes.Structure) -> S:
+    """Links structures by `pNext`. The head keeps the others alive."""
+    for link, following in zip((head, *extensions), (*extensions, None), strict=True):
+        link.pNext = None if following is None else ctypes.addressof(following)
+    head.extensions = extensions
+    return head
+
+
+def enumerate_all(command: Callable[..., Any], element: Any, *arguments: object) -> list[Any]:
+    count = ctypes.c_uint32()
+    command(*arguments, count, None)
+    items = (element * count.value)()
+    command(*arguments, count, items)
+    return list(items[: count.value])
+
+
+def _finder(function: Any, handle: int | None) -> Callable[[bytes], int]:
+    return partial(ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(function), handle)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        raise DeviceError(
+            f"the Vulkan loader is missing ({error}): install it with your GPU's driver. On Debian and "
+            "Ubuntu it is the package libvulkan1"
+        ) from None
+
+
+@cache
+def instance() -> Commands:
+    find = ("vkGetInstanceProcAddr", _library())
+    application = vk.ApplicationInfo(pEngineName=b"Lanewise", apiVersion=VERSION_1_3)
+    info = vk.InstanceCreateInfo(pApplicationInfo=ctypes.pointer(application))
+    handle = vk.Instance()
+    Commands(_finder(find, None), None).CreateInstance(info, None, handle)
+    return Commands(_finder(find, handle.value), handle.value)
+
+
+def device_commands(handle: int | None) -> Commands:
+    return Commands(_finder(("vkGetDeviceProcAddr", _library()), handle), handle)

@@ -1,0 +1,193 @@
+"""Device memory by address, and copies to and from it.
+
+Kernels use addresses but Vulkan's copies want a buffer and an offset, so each allocation of the driver is
+one buffer, found again by bisection.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from bisect import bisect_right, insort
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+
+from lanewise.dtypes import round_up
+from lanewise.runtime.base import ALIGNMENT
+from lanewise.runtime.vulkan import vk
+from lanewise.runtime.vulkan.hardware import Gpu
+from lanewise.runtime.vulkan.loader import Commands, chain
+from lanewise.runtime.vulkan.queue import Queue
+
+# Drivers may allow as few as 4,096 allocations, so small arrays share one.
+_SLAB_BYTES, _SMALL_BYTES = 32 << 20, 4 << 20
+_STAGING_BYTES = 8 << 20
+
+_DEVICE = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+_HOST = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT
+_USAGE = (
+    vk.BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
+    | vk.BUFFER_USAGE_TRANSFER_SRC_BIT
+    | vk.BUFFER_USAGE_TRANSFER_DST_BIT
+)
+_ADDRESS = attrgetter("address")
+
+
+@dataclass(slots=True, eq=False)
+class _Block:
+    buffer: int
+    memory: int
+    address: int
+    """On the device; for a staging block, on the host."""
+    size: int
+    used: int = 0
+    tenants: int = 0
+    last_batch: int = 0
+
+
+class Memory:
+    def __init__(self, api: Commands, gpu: Gpu, queue: Queue) -> None:
+        self._api = api
+        self._gpu = gpu
+        self._queue = queue
+        self._blocks: list[_Block] = []
+        self._slab: _Block | None = None
+        self._staging = [self._map_staging(), self._map_staging()]
+        """The host fills the first while the device may still read the second."""
+        heap = gpu.memory.memoryTypes[self._memory_type(~0, _DEVICE)].heapIndex
+        self.heap_bytes: int = gpu.memory.memoryHeaps[heap].size
+        self.largest = min(gpu.max_allocation, self.heap_bytes) // ALIGNMENT * ALIGNMENT
+
+    def check_size(self, size: int) -> None:
+        if size > self.largest:
+            raise MemoryError(
+                f"cannot allocate {size:,} bytes: one array on {self._gpu.description} holds at most "
+                f"{self.largest:,}. Split the data over several arrays"
+            )
+
+    def acquire(self, size: int) -> int:
+        self.check_size(size)
+        with self._queue.lock:
+            block = self._slab
+            if size > _SMALL_BYTES:
+                block = self._add_block(size)
+            elif block is None or block.used + size > block.size:
+                block = self._slab = self._add_block(_SLAB_BYTES)
+            block.tenants += 1
+            block.used += size
+            return block.address + block.used - size
+
+    def release(self, addresses: list[int]) -> None:
+        with self._queue.lock:
+            self._queue.synchronize()
+            for address in addresses:
+                block = self._block_at(address)
+                block.tenants -= 1
+                if not block.tenants:
+                    self._blocks.remove(block)
+                    self._destroy(block)
+                    if block is self._slab:
+                        self._slab = None
+
+    def upload(self, address: int, host: int, size: int) -> None:
+        with self._queue.lock:
+            for start, length, staging, offset in self._stage(size):
+                ctypes.memmove(staging.address + offset, host + start, length)
+                self._copy(*self._locate(address + start), staging.buffer, offset, length)
+
+    def download(self, address: int, host: int, size: int) -> None:
+        with self._queue.lock:
+            for start, length, staging, offset in self._stage(size):
+                self._copy(staging.buffer, offset, *self._locate(address + start), length)
+                self._queue.synchronize()
+                ctypes.memmove(host + start, staging.address + offset, length)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        if size:
+            with self._queue.lock:
+                self._copy(*self._locate(destination), *self._locate(source), size)
+
+    def zero(self, address: int, size: int) -> None:
+        # Vulkan fills whole words only.
+        head = min(-address % 4, size)
+        tail = (size - head) % 4
+        zeros = ctypes.c_uint32()
+        with self._queue.lock:
+            self.upload(address, ctypes.addressof(zeros), head)
+            self.upload(address + size - tail, ctypes.addressof(zeros), tail)
+            if middle := size - head - tail:
+                self._queue.transfer(self._api.CmdFillBuffer, *self._locate(address + head), middle, 0)
+
+    def _copy(self, destination: int, to: int, source: int, start: int, size: int) -> None:
+        self._queue.transfer(self._api.CmdCopyBuffer, source, destination, 1, vk.BufferCopy(start, to, size))
+
+    def _stage(self, size: int) -> Iterator[tuple[int, int, _Block, int]]:
+        """Cuts a transfer into (start, length), each with a staging block and an offset in it."""
+        for start in range(0, size, _STAGING_BYTES):
+            length = min(size - start, _STAGING_BYTES)
+            if self._staging[0].used + length > _STAGING_BYTES:
+                self._queue.submit()
+                self._queue.wait(self._staging[1].last_batch)
+                self._staging.reverse()
+                self._staging[0].used = 0
+            block = self._staging[0]
+            offset, block.used = block.used, round_up(block.used + length, 64)
+            block.last_batch = self._queue.submitted + 1
+            yield start, length, block, offset
+
+    def _block_at(self, address: int) -> _Block:
+        return self._blocks[bisect_right(self._blocks, address, key=_ADDRESS) - 1]
+
+    def _locate(self, address: int) -> tuple[int, int]:
+        block = self._block_at(address)
+        return block.buffer, address - block.address
+
+    def _add_block(self, size: int) -> _Block:
+        # Vulkan promises little of an address's alignment, so there is room to round it up.
+        block = self._allocate(min(size + ALIGNMENT, self.largest), _DEVICE)
+        block.address = self._api.GetBufferDeviceAddress(vk.BufferDeviceAddressInfo(buffer=block.buffer))
+        block.used = -block.address % ALIGNMENT
+        if block.used + size > block.size:
+            self._destroy(block)
+            raise MemoryError(f"cannot allocate {size:,} bytes: aligned, they pass the driver's maximum")
+        insort(self._blocks, block, key=_ADDRESS)
+        return block
+
+    def _map_staging(self) -> _Block:
+        # Reading memory that the host does not cache is many times slower.
+        block = self._allocate(_STAGING_BYTES, _HOST | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, _HOST)
+        self._api.MapMemory(block.memory, 0, block.size, 0, pointer := ctypes.c_void_p())
+        block.address = pointer.value or 0
+        return block
+
+    def _allocate(self, size: int, *properties: int) -> _Block:
+        api = self._api
+        block = _Block(api.create("CreateBuffer", vk.BufferCreateInfo(size=size, usage=_USAGE)), 0, 0, size)
+        api.GetBufferMemoryRequirements(block.buffer, needs := vk.MemoryRequirements())
+        kind = self._memory_type(needs.memoryTypeBits, *properties)
+        info = chain(
+            vk.MemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=kind),
+            vk.MemoryAllocateFlagsInfo(flags=vk.MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT),
+        )
+        try:
+            block.memory = api.create("AllocateMemory", info)
+            api.BindBufferMemory(block.buffer, block.memory, 0)
+        except MemoryError as error:
+            self._destroy(block)
+            raise MemoryError(f"cannot allocate {size:,} bytes: {self._gpu.description} is full") from error
+        return block
+
+    def _destroy(self, block: _Block) -> None:
+        self._api.DestroyBuffer(block.buffer, None)
+        self._api.FreeMemory(block.memory, None)
+
+    def _memory_type(self, allowed: int, *choices: int) -> int:
+        """Vulkan lists the faster types first, and promises that the last choice is there."""
+        memory = self._gpu.memory
+        return next(
+            index
+            for wanted in choices
+            for index in range(memory.memoryTypeCount)
+            if allowed >> index & 1 and memory.memoryTypes[index].propertyFlags & wanted == wanted
+        )

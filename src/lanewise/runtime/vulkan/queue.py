@@ -1,0 +1,207 @@
+"""Records commands into batches, and decides when to submit them.
+
+A submission costs several launches, so a burst of launches shares one. The first command after a pause goes
+at once, a burst goes every `_INTERVAL`, and a thread sends what is left when the burst ends.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from lanewise.errors import DeviceError
+from lanewise.runtime.vulkan import vk
+from lanewise.runtime.vulkan.hardware import Gpu
+from lanewise.runtime.vulkan.loader import Commands
+
+_INTERVAL = 250e-6
+_MAX_IN_FLIGHT = 64
+_WAIT_NANOSECONDS = 100_000_000
+"""Waits are cut into pieces, so that Python can handle Ctrl-C between them."""
+
+_COMPUTE, _TRANSFER = vk.PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.PIPELINE_STAGE_TRANSFER_BIT
+_SHADER_ACCESS = vk.ACCESS_SHADER_READ_BIT | vk.ACCESS_SHADER_WRITE_BIT
+_TRANSFER_ACCESS = vk.ACCESS_TRANSFER_READ_BIT | vk.ACCESS_TRANSFER_WRITE_BIT
+_AFTER_KERNEL = vk.MemoryBarrier(srcAccessMask=vk.ACCESS_SHADER_WRITE_BIT, dstAccessMask=_SHADER_ACCESS)
+_BEFORE_TRANSFER = vk.MemoryBarrier(srcAccessMask=vk.ACCESS_SHADER_WRITE_BIT, dstAccessMask=_TRANSFER_ACCESS)
+_AFTER_TRANSFER = vk.MemoryBarrier(
+    srcAccessMask=vk.ACCESS_TRANSFER_WRITE_BIT,
+    dstAccessMask=_SHADER_ACCESS | _TRANSFER_ACCESS | vk.ACCESS_HOST_READ_BIT,
+)
+_BEGIN = vk.CommandBufferBeginInfo(flags=vk.COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+
+
+class _Batch:
+    def __init__(self, api: Commands, family: int) -> None:
+        self.pool = api.create("CreateCommandPool", vk.CommandPoolCreateInfo(queueFamilyIndex=family))
+        self.commands = vk.CommandBuffer()
+        info = vk.CommandBufferAllocateInfo(commandPool=self.pool, commandBufferCount=1)
+        api.AllocateCommandBuffers(info, self.commands)
+        self.fence = ctypes.c_uint64(api.create("CreateFence", vk.FenceCreateInfo()))
+        self.submission = vk.SubmitInfo(commandBufferCount=1, pCommandBuffers=ctypes.pointer(self.commands))
+        self.number = 0
+        self.pipeline = 0
+        """The one that is bound."""
+
+
+class Queue:
+    """Runs commands one after another. Methods that say so need `lock` held."""
+
+    def __init__(self, api: Commands, gpu: Gpu) -> None:
+        self._api = api
+        self._gpu = gpu
+        self._handle = vk.Queue()
+        api.GetDeviceQueue(gpu.family, 0, self._handle)
+        self.lock = threading.RLock()
+        self.submitted = 0
+        """Batches so far. The one being recorded is the next."""
+        self._recording: _Batch | None = None
+        self._in_flight: deque[_Batch] = deque()
+        self._spare: list[_Batch] = []
+        self._due = 0.0
+        self._stopwatches = 0
+        self._failure: Exception | None = None
+        """Of a submission that no caller saw, for the next wait to raise."""
+        self._unsent = threading.Event()
+        threading.Thread(target=self._send_leftovers, name="lanewise-vulkan", daemon=True).start()
+
+    def launcher(self, pipeline: int, layout: int, size: int) -> Callable[[int, int, int, bytes], None]:
+        """A function that queues a dispatch with `size` bytes of push constants."""
+        bind, push, dispatch, barrier = map(
+            self._api.unchecked, ("CmdBindPipeline", "CmdPushConstants", "CmdDispatch", "CmdPipelineBarrier")
+        )
+        pipeline_handle, layout_handle = ctypes.c_uint64(pipeline), ctypes.c_uint64(layout)
+        lock, clock, after_kernel = self.lock, time.perf_counter, ctypes.byref(_AFTER_KERNEL)
+        stage = vk.SHADER_STAGE_COMPUTE_BIT
+
+        def launch(x: int, y: int, z: int, arguments: bytes) -> None:
+            with lock:
+                batch = self._recording or self._begin()
+                commands = batch.commands
+                if batch.pipeline != pipeline:
+                    bind(commands, vk.PIPELINE_BIND_POINT_COMPUTE, pipeline_handle)
+                    batch.pipeline = pipeline
+                push(commands, layout_handle, stage, 0, size, arguments)
+                dispatch(commands, x, y, z)
+                barrier(commands, _COMPUTE, _COMPUTE, 0, 1, after_kernel, 0, None, 0, None)
+                if clock() > self._due:
+                    self._submit_if_allowed()
+
+        return launch
+
+    def transfer(self, command: Callable[..., None], *arguments: object) -> None:
+        """Queues a command that copies or fills."""
+        with self.lock:
+            commands = (self._recording or self._begin()).commands
+            barrier, readers = self._api.CmdPipelineBarrier, _COMPUTE | _TRANSFER | vk.PIPELINE_STAGE_HOST_BIT
+            barrier(commands, _COMPUTE, _TRANSFER, 0, 1, _BEFORE_TRANSFER, 0, None, 0, None)
+            command(commands, *arguments)
+            barrier(commands, _TRANSFER, readers, 0, 1, _AFTER_TRANSFER, 0, None, 0, None)
+
+    def submit(self) -> None:
+        """Needs the lock."""
+        if (batch := self._recording) is None:
+            return
+        self._recording = None
+        self._api.EndCommandBuffer(batch.commands)
+        self._api.QueueSubmit(self._handle, 1, batch.submission, batch.fence)
+        self._in_flight.append(batch)
+        batch.number = self.submitted = self.submitted + 1
+        self._due = time.perf_counter() + _INTERVAL
+
+    def wait(self, number: int) -> None:
+        """Until that batch and all before it have ended. Needs the lock."""
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+        if number > self.submitted:
+            self.submit()
+        while self._in_flight and self._in_flight[0].number <= number:
+            self._retire_oldest(_WAIT_NANOSECONDS)
+
+    def synchronize(self) -> None:
+        with self.lock:
+            self.wait(self.submitted + 1)
+
+    def time(self, work: Callable[[], object]) -> float:
+        api, gpu = self._api, self._gpu
+        if not gpu.timestamp_bits:
+            self.synchronize()
+            start = time.perf_counter()
+            work()
+            self.synchronize()
+            return time.perf_counter() - start
+        with self._stopwatch() as queries:
+            work()
+            self._stamp(queries, 1)
+            self.synchronize()
+            ticks = (ctypes.c_uint64 * 2)()
+            flags = vk.QUERY_RESULT_64_BIT | vk.QUERY_RESULT_WAIT_BIT
+            api.GetQueryPoolResults(queries, 0, 2, ctypes.sizeof(ticks), ticks, 8, flags)
+        return float((ticks[1] - ticks[0]) % 2**gpu.timestamp_bits * gpu.limits.timestampPeriod * 1e-9)
+
+    @contextmanager
+    def _stopwatch(self) -> Iterator[int]:
+        """Starts a pair of timestamps, and holds work back so that the device does not wait between them."""
+        info = vk.QueryPoolCreateInfo(queryType=vk.QUERY_TYPE_TIMESTAMP, queryCount=2)
+        queries = self._api.create("CreateQueryPool", info)
+        with self.lock:
+            self._stopwatches += 1
+        try:
+            self._stamp(queries, 0)
+            yield queries
+        finally:
+            with self.lock:
+                self._stopwatches -= 1
+                self.synchronize()
+            self._api.DestroyQueryPool(queries, None)
+
+    def _stamp(self, queries: int, index: int) -> None:
+        with self.lock:
+            commands = (self._recording or self._begin()).commands
+            self._api.CmdResetQueryPool(commands, queries, index, 1)
+            self._api.CmdWriteTimestamp(commands, vk.PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, index)
+
+    def _begin(self) -> _Batch:
+        while not self._spare and self._in_flight:
+            full = len(self._in_flight) >= _MAX_IN_FLIGHT
+            if not self._retire_oldest(_WAIT_NANOSECONDS if full else 0) and not full:
+                break
+        batch = self._spare.pop() if self._spare else _Batch(self._api, self._gpu.family)
+        self._api.BeginCommandBuffer(batch.commands, _BEGIN)
+        batch.pipeline = 0
+        self._recording = batch
+        if not self._unsent.is_set():
+            self._unsent.set()
+        return batch
+
+    def _retire_oldest(self, nanoseconds: int) -> bool:
+        if self._api.WaitForFences(1, self._in_flight[0].fence, True, nanoseconds) == vk.TIMEOUT:
+            return False
+        batch = self._in_flight.popleft()
+        self._api.ResetFences(1, batch.fence)
+        self._api.ResetCommandPool(batch.pool, 0)
+        self._spare.append(batch)
+        return True
+
+    def _submit_if_allowed(self) -> None:
+        if not self._stopwatches:
+            self.submit()
+
+    def _send_leftovers(self) -> None:
+        while self._unsent.wait():
+            time.sleep(4 * _INTERVAL)
+            # A thread that holds the lock is busy with the queue, and would be slowed by handing it over.
+            if time.perf_counter() > self._due and self.lock.acquire(blocking=False):
+                try:
+                    self._submit_if_allowed()
+                except (DeviceError, MemoryError) as error:
+                    self._failure = error
+                finally:
+                    if self._recording is None:
+                        self._unsent.clear()
+                    self.lock.release()
