@@ -45,6 +45,9 @@ _COLLECTIVES = {
     ("ballot", "subgroup"): "__ballot_sync(0xffffffffu, {0})",
     ("shuffle", "subgroup"): "__shfl_sync(0xffffffffu, {0}, {1})",
 }
+# Only `lanewise conform` calls CUDA reconverging, to see what the driver does by itself.
+_BARE_COLLECTIVES = {key: text.replace("0xffffffffu", "__activemask()") for key, text in _COLLECTIVES.items()}
+_BARE_COLLECTIVES["barrier", "subgroup"] = "__syncwarp(__activemask())"
 
 
 def supports(instr: Instr, target: Target) -> bool:
@@ -60,7 +63,7 @@ def supports(instr: Instr, target: Target) -> bool:
 
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
     _check_limits(kernel, layout)
-    return Code(_Cuda(kernel, layout).source(), None)
+    return Code(_Cuda(kernel, layout, target).source(), None)
 
 
 def _check_limits(kernel: Kernel, layout: Layout) -> None:
@@ -89,8 +92,9 @@ class _Cuda(Dialect):
     goto = "goto {label};"
     progress = 'asm volatile("");'
 
-    def __init__(self, kernel: Kernel, layout: Layout) -> None:
+    def __init__(self, kernel: Kernel, layout: Layout, target: Target) -> None:
         super().__init__(kernel)
+        self._collectives = _BARE_COLLECTIVES if target.subgroups == "reconverging" else _COLLECTIVES
         self._layout = layout
         self._fields = {slot.source: self.names.fresh(_hint(slot.source)) for slot in layout.slots}
         self._pointees: dict[Source, Scalar] = {}
@@ -160,7 +164,7 @@ class _Cuda(Dialect):
             case Sync(op="fence", scope=scope):
                 return f'asm volatile("fence.acq_rel.{cuda_atomics.SCOPES[scope]};" ::: "memory")'
             case Sync(op=op, scope=scope):
-                return _COLLECTIVES[op, scope]
+                return self._collectives[op, scope]
         template = TABLE.find(instr, self.kernel.fast_math)
         assert template is not None, f"the passes left {instr.op}, which CUDA lacks"
         self._helpers |= {name: HELPERS[name] for name in re.findall(r"\w+", template) if name in HELPERS}
