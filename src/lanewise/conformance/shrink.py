@@ -1,0 +1,78 @@
+"""Makes a failing program small, by trying one cut after another."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from lanewise.conformance.model import Meaningless
+from lanewise.conformance.programs import TRADE, Program
+
+
+def shrink(program: Program, fails: Callable[[Program], bool], attempts: int = 400) -> Program:
+    """`fails` says whether a program goes wrong in the same way, and may raise `Meaningless`."""
+    start, progressed = 0, False
+    for _ in range(attempts):
+        source = next(islice(_cuts(program.source), start, None), None)
+        if source is None:
+            if not progressed:
+                break
+            start, progressed = 0, False
+            continue
+        start += 1
+        with suppress(Meaningless, SyntaxError):
+            compile(source, "", "exec")  # A `break` may have lost its loop.
+            if fails(smaller := replace(program, source=source)):
+                # The next cut has moved into this one's place.
+                program, start, progressed = smaller, start - 1, True
+    return program
+
+
+def _cuts(source: str) -> Iterator[str]:
+    module = ast.parse(source)
+    for function in module.body:
+        if isinstance(function, ast.FunctionDef) and not function.name.startswith(TRADE):
+            for _ in _edits(function.body):
+                yield _text(module)
+
+
+def _edits(statements: list[ast.stmt]) -> Iterator[None]:
+    """Makes each edit in place, yields, and undoes it. The largest come first."""
+    original = statements.copy()
+    for position, statement in reversed(list(enumerate(original))):
+        for replacement in _replacements(statement):
+            statements[:] = [*original[:position], *replacement, *original[position + 1 :]] or [ast.Pass()]
+            yield
+        statements[:] = original
+    for statement in original:
+        if isinstance(statement, ast.If | ast.For | ast.While):
+            yield from _edits(statement.body)
+            yield from _edits(statement.orelse)
+
+
+def _replacements(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+    if not isinstance(statement, ast.Pass):
+        yield []
+    if isinstance(statement, ast.If | ast.For | ast.While):
+        yield statement.body
+        if statement.orelse:
+            yield statement.orelse
+            yield [type(statement)(**vars(statement) | {"orelse": []})]
+    if isinstance(statement, ast.If) and isinstance(statement.test, ast.BoolOp):
+        for test in statement.test.values:
+            yield [ast.If(test, statement.body, statement.orelse)]
+
+
+def _text(module: ast.Module) -> str:
+    """Without the functions that nothing calls. A function comes before its callers."""
+    needed, kept = {"main"}, list[str]()
+    for statement in reversed(module.body):
+        if not isinstance(statement, ast.FunctionDef):
+            kept.append(f"{ast.unparse(statement)}\n")
+        elif statement.name in needed:
+            needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+            kept.append(f"\n\n{ast.unparse(statement)}\n")
+    return "".join(reversed(kept))
