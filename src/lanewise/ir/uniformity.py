@@ -69,7 +69,7 @@ def analyse(kernel: Kernel) -> Analysis:
     return Analysis(levels)
 
 
-def _home_depths(kernel: Kernel) -> dict[Var, int]:
+def home_depths(kernel: Kernel) -> dict[Var, int]:
     """How many constructs enclose each variable's home."""
     depths: dict[Var, int] = {}
     first_seen: dict[Var, int] = {}
@@ -97,7 +97,7 @@ def _home_depths(kernel: Kernel) -> dict[Var, int]:
 
 class _Graph:
     def __init__(self, kernel: Kernel) -> None:
-        self.homes = _home_depths(kernel)
+        self.homes = home_depths(kernel)
         self.written = written_memories(kernel)
         self.dependents: defaultdict[object, list[object]] = defaultdict(list)
         self.sources: defaultdict[Uniformity, list[object]] = defaultdict(list)

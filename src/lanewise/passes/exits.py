@@ -19,7 +19,7 @@ _MOST_DEPTH = 48
 
 
 def exits_to_branches(kernel: Kernel) -> Kernel:
-    """Turns `Block{A; If(c){B; break}; C}` into `A; If(c){B}else{C}`, where that leaves no `Break` to the block."""
+    """Turns `Block{A; If(c){B; break}; C}` into `A; If(c){B}else{C}`, if the block is then not needed."""
     exits = Counter(statement.label for statement in walk([kernel.body]) if isinstance(statement, Break))
 
     def rebuild(statements: list[Statement], depth: int) -> list[Statement]:

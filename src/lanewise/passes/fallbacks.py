@@ -9,7 +9,6 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Instr, Kernel, Statement, Value
 from lanewise.ir.rewrite import rewrite
 from lanewise.ir.walk import instructions
-from lanewise.passes.simplify import simplify
 
 _HINTS = ("assume", "forget", "breakpoint")
 _MOST_ROUNDS = 16
@@ -41,7 +40,7 @@ def strip_hints(kernel: Kernel) -> Kernel:
     return rewrite(kernel, rule) if any(map(is_hint, instructions(kernel))) else kernel
 
 
-def expand_unsupported(kernel: Kernel, backend: Backend, trusting: bool) -> Kernel:
+def expand_unsupported(kernel: Kernel, backend: Backend, simplify: Callable[[Kernel], Kernel]) -> Kernel:
     """An expansion may itself hold unsupported ops, so this goes on in rounds."""
 
     def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
@@ -53,5 +52,5 @@ def expand_unsupported(kernel: Kernel, backend: Backend, trusting: bool) -> Kern
         missing = next((instr for instr in instructions(kernel) if not backend.supports(instr)), None)
         if missing is None:
             return kernel
-        kernel = strip_hints(simplify(rewrite(kernel, rule), trusting))
+        kernel = strip_hints(simplify(rewrite(kernel, rule)))
     raise AssertionError(f"the fallback for {missing.op if missing else ''} needs itself")

@@ -1,7 +1,8 @@
 """Lowers `check` and `print` to writes into the report buffer, for targets that cannot stop a launch.
 
 A failed check claims the buffer's fault word at once, so that those who wait for this invocation can give
-up. It keeps its values in variables, and the winner writes the rest of the record at the kernel's end.
+up. It keeps its values in variables, and the winner writes the rest of the record at the kernel's end. Where
+nobody can wait, the claim is made there too, once for all checks.
 
 Without collectives the invocation then goes straight to that end. With them it must keep attending, so it
 *goes on*: it stores nothing more, loads only from valid places, and loops notice the fault and leave.
@@ -19,6 +20,7 @@ from lanewise.ir.builder import Builder, constant
 from lanewise.ir.nodes import (
     Access,
     Block,
+    Break,
     Instr,
     Kernel,
     Label,
@@ -112,9 +114,11 @@ class _Faults:
         self.goes_on = goes_on
         self.end = Label()
         self.ok, self.won = Var(BOOL, "ok"), Var(BOOL, "first_fault")
+        self.message = Var(U32, "fault")
         self.values: list[Var] = []
         self.polls: dict[Label, tuple[int, Scope | None]] = {}
         self.plan_polls(kernel.body)
+        self.claims_at_once = goes_on or bool(self.polls)
 
     def plan_polls(self, construct: Statement) -> _Contents:
         contents = _Contents()
@@ -164,12 +168,10 @@ class _Faults:
     def check(self, builder: Builder, check: Report) -> None:
         failed = builder.op("not", check.args[0])
         with builder.when(builder.op("and", failed, builder.read(self.ok)) if self.goes_on else failed):
-            index, number = (
-                constant(I32, report.FAULT_MESSAGE),
-                builder.op("add", FIRST_MESSAGE, check.message),
-            )
-            (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, constant(U32, 0), number)
-            builder.write(self.won, builder.op("eq", earlier, 0))
+            if self.claims_at_once:
+                self.claim(builder, constant(U32, check.message))
+            else:
+                builder.write(self.message, check.message)
             words = _words(builder, check.args[1:])
             self.values += [Var(U32, "fault_value") for _ in words[len(self.values) :]]
             for var, word in zip(self.values, words, strict=False):
@@ -178,6 +180,11 @@ class _Faults:
                 builder.write(self.ok, False)
             else:
                 builder.leave(self.end)
+
+    def claim(self, builder: Builder, message: Value) -> None:
+        index, number = constant(I32, report.FAULT_MESSAGE), builder.op("add", FIRST_MESSAGE, message)
+        (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, constant(U32, 0), number)
+        builder.write(self.won, builder.op("eq", earlier, 0))
 
     def poll(self, builder: Builder, loop: Loop, interval: int, scope: Scope | None) -> None:
         iterations = Var(U32, "iterations")
@@ -200,11 +207,14 @@ class _Faults:
         """Puts the body between the setting up of the variables and the writing of the record."""
         body, builder = kernel.body, Builder(kernel.body.span)
         builder.write(self.ok, True)
-        for var in (self.won, *self.values):
+        for var in (self.won, self.message, *self.values):
             builder.write(var, 0)
         # One who goes on may return with a record still to write. Otherwise a return stays a return.
         inner, outer = (body.label, self.end) if self.goes_on else (self.end, body.label)
-        builder.add(Block(inner, body.body, body.span))
+        falls_off = not self.goes_on and not any(isinstance(last, Break) for last in body.body[-1:])
+        builder.add(Block(inner, body.body + [Break(outer, body.span)] * falls_off, body.span))
+        if not self.claims_at_once:
+            self.claim(builder, builder.read(self.message))
         with builder.when(builder.read(self.won)):
             record = {report.FAULT_LOCAL_INDEX: builder.convert(builder.op("local_index"), U32)}
             record |= {report.FAULT_GROUP + n: builder.op(f"group_{axis}") for n, axis in enumerate("xyz")}

@@ -3,7 +3,7 @@
 After `lower`, a kernel has
 - only instructions that the backend supports, and loads with no operand but their index;
 - collectives that the whole group reaches together, but for subgroup ones on a reconverging target;
-- without `multi_level_break`, no `Block` but its body, and only `Break`s that leave that or the innermost loop.
+- without `multi_level_break`, no `Block` but its body, and only `Break`s out of that or the innermost loop.
 """
 
 from __future__ import annotations
@@ -19,11 +19,13 @@ from lanewise.passes.emulation import emulate_collectives
 from lanewise.passes.exits import exits_to_branches, single_level_exits
 from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
 from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_reports
+from lanewise.passes.local_arrays import promote_local_arrays
 from lanewise.passes.loop_limit import detect_cut_loops
 from lanewise.passes.narrow import widen_narrow_types
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
 from lanewise.passes.predication import fold_converged, predicate
-from lanewise.passes.simplify import simplify
+from lanewise.passes.scoping import clear_variables
+from lanewise.passes.simplify import simplifier
 from lanewise.passes.simplify.dead_code import remove_dead_code
 from lanewise.target import Target
 
@@ -35,17 +37,20 @@ Pass = Callable[[Kernel], Kernel]
 
 def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Pass]]:
     goes_on = goes_on_after_faults(kernel, backend.supports)
-    trusting, emulated = not goes_on, target.subgroups == "emulated"
+    simplify, emulated = simplifier(trusting=not goes_on), target.subgroups == "emulated"
 
     def simplified(step: Pass) -> Pass:
-        return lambda k: k if (changed := step(k)) is k else simplify(changed, trusting)
+        return lambda k: k if (changed := step(k)) is k else simplify(changed)
 
     if goes_on:
         yield "overflow", allow_overflow
+        yield "variables", clear_variables
     # Branches first, so that an inlined function with several returns can become a condition to learn from.
     yield "branches", exits_to_branches
-    yield "simplify", lambda k: simplify(k, trusting, rounds=2)
-    yield "converged", simplified(fold_converged)
+    yield "simplify", simplify
+    yield "local arrays", promote_local_arrays
+    yield "converged", fold_converged
+    yield "simplify again", simplify
     # Before predication, since the exits and votes that it adds are control flow like any other.
     yield "faults", lambda k: lower_reports(k, backend.supports, goes_on)
     yield "hints", simplified(strip_hints)
@@ -60,7 +65,7 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     if target.name != "llvm" or emulated:
         yield "numbering", drop_hardware_subgroups
     # Late, so that only what is left gets expanded. Expansions hold no collective, and may diverge freely.
-    yield "fallbacks", lambda k: expand_unsupported(k, backend, trusting)
+    yield "fallbacks", lambda k: expand_unsupported(k, backend, simplify)
     if "words_only" in target.traits:
         yield "narrow", widen_narrow_types
     if "loop_limit" in target.traits:
@@ -100,7 +105,8 @@ def check_shared_memory(kernel: Kernel, target: Target) -> None:
     if total > target.max_shared_bytes:
         largest = max(shared, key=lambda memory: (not memory.scratch, memory.size))
         raise CompileError(
-            f"{kernel.name} needs {total:,} bytes of shared memory, and the device has {target.max_shared_bytes:,}: "
+            f"{kernel.name} needs {total:,} bytes of shared memory, "
+            f"and the device has {target.max_shared_bytes:,}: "
             f"{total - scratch:,} are for its arrays, and {scratch:,} are scratch for collectives",
             "use a smaller workgroup" if largest.scratch else "make this array smaller",
             largest.span or kernel.body.span,

@@ -1,4 +1,4 @@
-"""Mends a kernel in which a pass has left values in use outside their statement lists."""
+"""Gives a value and a variable a meaning where a pass takes control along paths that the source lacks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Block, If, Instr, Kernel, Loop, Statement, Value, Var
+from lanewise.ir.nodes import Block, If, Instr, Kernel, Loop, Statement, Value, Var, VarAccess
+from lanewise.ir.uniformity import home_depths
 from lanewise.ir.walk import bodies, operands
 
 
@@ -72,6 +73,36 @@ def demote_escaping_values(kernel: Kernel) -> Kernel:
                         builder.add(replace(statement, body=rebuild(statement.body)))
                     case _:
                         builder.add(statement)
+        return rebuilt
+
+    return replace(kernel, body=replace(kernel.body, body=rebuild(kernel.body.body)))
+
+
+def clear_variables(kernel: Kernel) -> Kernel:
+    """Makes each variable start as zero, which has every property that the analyses can claim of one.
+
+    After a fault an invocation may read a variable that it never wrote: its check failed, or it left a loop
+    early. A bounds check or a barrier may rest on that variable's being non-negative or uniform.
+    """
+    depths, builder = home_depths(kernel), Builder(kernel.body.span)
+    first_used_in: defaultdict[Statement, list[Var]] = defaultdict(list)
+    path: list[Statement] = []
+
+    def rebuild(statements: list[Statement]) -> list[Statement]:
+        with builder.into([]) as rebuilt:
+            for statement in statements:
+                path.append(statement)
+                if isinstance(statement, VarAccess) and (depth := depths.pop(statement.var, 0)):
+                    first_used_in[path[depth - 1]].append(statement.var)
+                elif isinstance(statement, If):
+                    then, otherwise = rebuild(statement.then), rebuild(statement.otherwise)
+                    statement = replace(statement, then=then, otherwise=otherwise)
+                elif isinstance(statement, Block | Loop):
+                    statement = replace(statement, body=rebuild(statement.body))
+                builder.span = statement.span
+                for var in first_used_in.get(path.pop(), ()):
+                    builder.write(var, 0)
+                builder.add(statement)
         return rebuilt
 
     return replace(kernel, body=replace(kernel.body, body=rebuild(kernel.body.body)))

@@ -10,16 +10,24 @@ dead_code   drops what nothing needs
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise.ir.nodes import Kernel
 from lanewise.passes.simplify.dead_code import remove_dead_code
 from lanewise.passes.simplify.forward import walk_forward
 from lanewise.passes.simplify.invariants import Invariants
 
 
-def simplify(kernel: Kernel, trusting: bool, rounds: int = 1) -> Kernel:
-    """`trusting` says that no invocation goes on after a failed check, so that checks may be relied on."""
+def simplifier(trusting: bool) -> Callable[[Kernel], Kernel]:
+    """A pass for the successive forms of one kernel. Each run uses what the last found of its variables.
+
+    `trusting` says that no invocation goes on after a failed check, so that checks may be relied on.
+    """
     invariants = Invariants({}, {})
-    for _ in range(rounds):
+
+    def simplify(kernel: Kernel) -> Kernel:
+        nonlocal invariants
         kernel, invariants = walk_forward(kernel, trusting, invariants)
-        kernel = remove_dead_code(kernel)
-    return kernel
+        return remove_dead_code(kernel)
+
+    return simplify

@@ -103,6 +103,9 @@ class Facts:
             return
         self.confine(a, a.type.lowest, self.range(b)[1] + most)
         self.confine(b, self.range(a)[0] - most, b.type.highest)
+        self.note_gap(a, b, most)
+
+    def note_gap(self, a: Value, b: Value, most: int) -> None:
         if not isinstance(a, Const) and not isinstance(b, Const):
             (a_base, a_offset), (b_base, b_offset) = self.split(a), self.split(b)
             self.note(self.gaps, (a_base, b_base), most - a_offset + b_offset)

@@ -30,7 +30,28 @@ from lanewise.passes.simplify.intervals import exact_range, identity_ranges, tra
 from lanewise.passes.simplify.invariants import InvariantFinder, Invariants
 
 _CHEAP = frozenset(
-    ["read", "write", "add", "sub", "mul", "neg", "min", "max", "and", "or", "xor", "not", "shl", "shr", "eq", "ne", "lt", "le", "within", "select"]
+    [
+        "read",
+        "write",
+        "add",
+        "sub",
+        "mul",
+        "neg",
+        "min",
+        "max",
+        "and",
+        "or",
+        "xor",
+        "not",
+        "shl",
+        "shr",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "within",
+        "select",
+    ]
 )
 _MOST_SPECULATED = 12
 
@@ -293,7 +314,8 @@ class _Walker:
                 base, offset = facts.split(source)
                 facts.note(facts.sums, result, (base, offset + int(step if op == "add" else -step)))
             case "rem", (_, divisor):
-                facts.bound(result, divisor, -1)
+                # Nothing follows for the divisor: it may be zero for those who will not use the result.
+                facts.note_gap(result, divisor, -1)
             case "min", _:
                 for operand in args:
                     facts.bound(result, operand, 0)
