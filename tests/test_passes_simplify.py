@@ -27,7 +27,7 @@ def edge(rng, type):
 
 
 class RandomIR(Builder):
-    def __init__(self, seed):
+    def __init__(self, seed, collectives=False, length=24):
         super().__init__(Span(__file__, 1, 0, None, "test"))
         rng = self.rng = random.Random(seed)
         self.types = rng.choice([[I32], [I32], [U32], [I32, U32], [I32, I64], [I32, U32, I64, U64]])
@@ -43,9 +43,9 @@ class RandomIR(Builder):
         self.local = Memory("local", "local", self.types[0], 2)
         for index in range(2):
             self.store(self.local, constant(I32, index), self.value(self.types[0]))
-        self.labels = []
+        self.labels, self.collectives = [], collectives
         with self.block() as label:
-            self.body(label, 24)
+            self.body(label, length)
         for var in self.variables:
             self.observe(self.read(var))
         self.store(Memory("out", "device", source=Source("array", "out")), self.thread, self.read(self.hash))
@@ -137,7 +137,13 @@ class RandomIR(Builder):
     def simple(self):
         rng = self.rng
         var, place = rng.choice(self.variables), constant(I32, rng.randrange(2))
-        match rng.randrange(12):
+        match rng.randrange(12 + 4 * self.collectives):
+            case 12 | 13:
+                self.observe(self.ballot(self.value(BOOL), 32)[0])
+            case 14 | 15:
+                vote = self.collective("any", rng.choice(["subgroup", "workgroup"]), self.value(BOOL))
+                self.values += [vote, self.convert(vote, self.types[0])]
+                self.observe(vote)
             case 0 | 1:
                 self.write(var, self.value(var.type))
             case 2 | 3:
@@ -178,9 +184,9 @@ class RandomIR(Builder):
 @pytest.mark.parametrize("chunk", range(CHUNKS))
 def test_random_integer_kernels_keep_their_meaning(chunk):
     for seed in range(chunk, KERNELS, CHUNKS):
-        made = RandomIR(seed)
+        made = RandomIR(seed, collectives=seed % 3 == 0)
         right = stages.interpret(made.kernel, THREADS, **made.arrays)[0]["out"]
-        for name, stage in stages.stages(made.kernel, "reconverging"):
+        for name, stage in stages.stages(made.kernel, random.Random(seed).choice(list(stages.TIERS))):
             got = stages.interpret(stage, THREADS, **made.arrays)[0]["out"]
             assert np.array_equal(got, right), (
                 f"seed {seed}, after {name}:\n{show(made.kernel)}\n{show(stage)}"

@@ -5,66 +5,78 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from lanewise.ir.nodes import Access, Block, If, Instr, Kernel, Loop, Statement, Var, VarAccess
+from lanewise.ir.nodes import Access, Block, If, Instr, Kernel, Loop, Memory, Statement, Value, Var, VarAccess
 from lanewise.ir.ops import OPS
 from lanewise.ir.walk import bodies
 
+_EFFECTS = frozenset(["barrier", *(op.name for op in OPS.values() if op.effect == "writes")])
+
 
 def remove_dead_code(kernel: Kernel) -> Kernel:
-    needs: defaultdict[object, list[object]] = defaultdict(list)
-    pending: list[object] = []
+    live = _find_live(kernel)
+
+    def sweep(statements: list[Statement]) -> list[Statement]:
+        kept = [statement for statement in statements if statement in live]
+        for position, statement in enumerate(kept):
+            if isinstance(statement, Instr):
+                continue
+            if isinstance(statement, If):
+                then, otherwise = sweep(statement.then), sweep(statement.otherwise)
+                kept[position] = If(statement.condition, then, otherwise, statement.span)
+            elif isinstance(statement, Block | Loop):
+                kept[position] = replace(statement, body=sweep(statement.body))
+        return kept
+
+    return replace(kernel, body=replace(kernel.body, body=sweep(kernel.body.body)))
+
+
+def _find_live(kernel: Kernel) -> set[Statement | None]:
+    parents: dict[Statement, Statement] = {}
+    definitions: dict[Value, Instr] = {}
+    writes: defaultdict[Var | Memory, list[Instr]] = defaultdict(list)
+    pending: list[Statement | None] = []
 
     def survey(statements: list[Statement], parent: Statement) -> None:
+        parents.update(dict.fromkeys(statements, parent))
         overwritten: set[Var] = set()
         for statement in reversed(statements):
-            needs[statement].append(parent)
             if not isinstance(statement, Instr):
-                overwritten = set()
-                if isinstance(statement, If):
-                    needs[statement].append(statement.condition)
-                elif not isinstance(statement, Block):
+                overwritten.clear()
+                if not isinstance(statement, If | Block):
                     pending.append(statement)
                 for body in bodies(statement):
                     survey(body, statement)
                 continue
-            needs[statement] += statement.args
             for result in statement.results:
-                needs[result].append(statement)
-            match statement:
-                case VarAccess(op="read", var=var):
-                    needs[statement].append(var)
-                    overwritten.discard(var)
-                case VarAccess(var=var):
-                    if var not in overwritten:
-                        needs[var].append(statement)
-                    overwritten.add(var)
-                case Access(op="store" | "forget", memory=memory) if memory.space != "device":
-                    needs[memory].append(statement)
-                case Access(op=op, memory=memory):
-                    needs[statement].append(memory)
-                    if op != "load":
-                        pending.append(statement)
-                case Instr(op) if op == "barrier" or OPS[op].effect == "writes":
+                definitions[result] = statement
+            if isinstance(statement, VarAccess):
+                if statement.results:
+                    overwritten.discard(statement.var)
+                elif statement.var not in overwritten:
+                    writes[statement.var].append(statement)
+                    overwritten.add(statement.var)
+            elif statement.op in _EFFECTS:
+                is_store = statement.op in ("store", "forget")
+                if is_store and isinstance(statement, Access) and statement.memory.space != "device":
+                    writes[statement.memory].append(statement)
+                else:
                     pending.append(statement)
 
     survey(kernel.body.body, kernel.body)
-    live: set[object] = set()
+    # Constants and parameters have no definition.
+    live: set[Statement | None] = {None, kernel.body}
     while pending:
-        if (node := pending.pop()) not in live:
-            live.add(node)
-            pending += needs.get(node, ())
-
-    def sweep(statements: list[Statement]) -> list[Statement]:
-        kept: list[Statement] = []
-        for statement in statements:
-            if statement in live:
-                if isinstance(statement, If):
-                    statement = replace(
-                        statement, then=sweep(statement.then), otherwise=sweep(statement.otherwise)
-                    )
-                elif isinstance(statement, Block | Loop):
-                    statement = replace(statement, body=sweep(statement.body))
-                kept.append(statement)
-        return kept
-
-    return replace(kernel, body=replace(kernel.body, body=sweep(kernel.body.body)))
+        if (statement := pending.pop()) in live:
+            continue
+        assert statement is not None
+        live.add(statement)
+        pending.append(parents[statement])
+        if isinstance(statement, Instr):
+            pending += map(definitions.get, statement.args)
+            if statement.results and isinstance(statement, VarAccess):
+                pending += writes.pop(statement.var, ())
+            elif isinstance(statement, Access):
+                pending += writes.pop(statement.memory, ())
+        elif isinstance(statement, If):
+            pending.append(definitions.get(statement.condition))
+    return live

@@ -108,7 +108,10 @@ class _Walker:
         _find_writes(kernel.body, self.writes)
 
     def operand(self, value: Value) -> Value:
-        return value if isinstance(value, Const) else self.facts.resolve(self.renamed.get(value, value))
+        if isinstance(value, Const):
+            return value
+        value = self.renamed.get(value, value)
+        return value if isinstance(value, Const) else self.facts.resolve(value)
 
     def nested(self, statements: list[Statement]) -> list[Statement]:
         with self.builder.into([]) as rebuilt:
