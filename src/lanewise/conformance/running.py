@@ -32,10 +32,10 @@ def load(program: Program) -> Kernel[...]:
 
 
 def run(program: Program, device: Device) -> Words:
-    out, board = np.zeros((2, program.invocations), np.uint32)
+    out, board = np.zeros(program.invocations, np.uint32), np.zeros(program.invocations, np.uint32)
     with device:
         load(program).over(program.invocations)(out, board, program.u)
-    return out  # type: ignore[no-any-return]
+    return out
 
 
 def failure(program: Program, device: Device) -> Failure | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 
@@ -60,7 +61,9 @@ def _replacements(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
         yield statement.body
         if statement.orelse:
             yield statement.orelse
-            yield [type(statement)(**vars(statement) | {"orelse": []})]
+            shorter = copy(statement)
+            shorter.orelse = []
+            yield [shorter]
     if isinstance(statement, ast.If) and isinstance(statement.test, ast.BoolOp):
         for test in statement.test.values:
             yield [ast.If(test, statement.body, statement.orelse)]

@@ -79,7 +79,8 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
 def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Kernel]]:
     """The kernel after each step, with the step's name. `LANEWISE_VERIFY=1` verifies each."""
     verifying = os.environ.get("LANEWISE_VERIFY") == "1"
-    for name, step in [("front end", lambda k: k), *_steps(kernel, target, backend)]:
+    steps: list[tuple[str, Pass]] = [("front end", lambda k: k), *_steps(kernel, target, backend)]
+    for name, step in steps:
         before, kernel = kernel, step(kernel)
         if verifying and (kernel is not before or name == "front end"):
             try:

@@ -79,30 +79,43 @@ def demote_escaping_values(kernel: Kernel) -> Kernel:
 
 
 def clear_variables(kernel: Kernel) -> Kernel:
-    """Makes each variable start as zero, which has every property that the analyses can claim of one.
+    """Starts as zero each variable that a loop may be the first to write.
 
-    After a fault an invocation may read a variable that it never wrote: its check failed, or it left a loop
-    early. A bounds check or a barrier may rest on that variable's being non-negative or uniform.
+    After a fault, an invocation leaves loops early and may read such a variable. A bounds check or a barrier
+    may rest on its being non-negative or uniform, and zero has every property that the analyses can claim.
     """
-    depths, builder = home_depths(kernel), Builder(kernel.body.span)
-    first_used_in: defaultdict[Statement, list[Var]] = defaultdict(list)
-    path: list[Statement] = []
+    depths = home_depths(kernel)
+    first_used_in: dict[Var, Statement] = {}
+    cleared_before: defaultdict[Statement, dict[Var, None]] = defaultdict(dict)
+    builder, path = Builder(kernel.body.span), list[Statement]()
+
+    def survey(statements: list[Statement], loop_depth: int) -> None:
+        for statement in statements:
+            path.append(statement)
+            if isinstance(statement, VarAccess):
+                var = statement.var
+                first = first_used_in.setdefault(var, path[depths[var] - 1])
+                if loop_depth >= depths[var] and not isinstance(first, VarAccess):
+                    cleared_before[first][var] = None
+            for body in bodies(statement):
+                survey(body, len(path) if isinstance(statement, Loop) else loop_depth)
+            path.pop()
 
     def rebuild(statements: list[Statement]) -> list[Statement]:
         with builder.into([]) as rebuilt:
             for statement in statements:
-                path.append(statement)
-                if isinstance(statement, VarAccess) and (depth := depths.pop(statement.var, 0)):
-                    first_used_in[path[depth - 1]].append(statement.var)
-                elif isinstance(statement, If):
+                for var in cleared_before.get(statement, ()):
+                    builder.span = statement.span
+                    builder.write(var, 0)
+                if isinstance(statement, If):
                     then, otherwise = rebuild(statement.then), rebuild(statement.otherwise)
                     statement = replace(statement, then=then, otherwise=otherwise)
                 elif isinstance(statement, Block | Loop):
                     statement = replace(statement, body=rebuild(statement.body))
-                builder.span = statement.span
-                for var in first_used_in.get(path.pop(), ()):
-                    builder.write(var, 0)
                 builder.add(statement)
         return rebuilt
 
+    survey(kernel.body.body, 0)
+    if not cleared_before:
+        return kernel
     return replace(kernel, body=replace(kernel.body, body=rebuild(kernel.body.body)))

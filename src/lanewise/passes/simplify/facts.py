@@ -10,7 +10,8 @@ from lanewise.ir.nodes import Const, Instr, Param, Value, Var
 Range = tuple[int, int]
 """Both ends included. A `bool` counts as 0 or 1."""
 
-_Key, _Item = TypeVar("_Key"), TypeVar("_Item")
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 _LEARNING_STEPS = 48
 """Predicates form chains as long as the kernel, and following each to its end would be quadratic."""
 
@@ -64,6 +65,15 @@ class Facts:
             if base_low + offset <= high and low <= base_high + offset:
                 return max(low, base_low + offset), min(high, base_high + offset)
         return low, high
+
+    def range_if(self, value: Value, condition: Value, truth: bool) -> Range:
+        if isinstance(value, Const):
+            return self.range(value)
+        mark = self.mark()
+        self.learn(condition, truth)
+        found = self.range(value)
+        self.undo(mark)
+        return found
 
     def _own_range(self, value: Value) -> Range:
         if known := self.ranges.get(value):

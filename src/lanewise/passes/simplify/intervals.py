@@ -22,7 +22,13 @@ def exact_range(op: str, args: tuple[Value, ...], facts: Facts, trusting: bool =
     if op in ("popcount", "clz", "ctz"):
         return 0, args[0].type.bits - (op != "popcount" and facts.range(args[0])[0] > 0)
     if op == "select":
-        args = args[1:]
+        # Such as the wrap of a negative index, or the correction of a remainder.
+        condition, a, b = args
+        (a_low, a_high), (b_low, b_high) = (
+            facts.range_if(a, condition, True),
+            facts.range_if(b, condition, False),
+        )
+        return min(a_low, b_low), max(a_high, b_high)
     if not args or args[0].type.is_float:
         return None
     (a_low, a_high), (b_low, b_high) = facts.range(args[0]), facts.range(args[-1])
@@ -44,8 +50,6 @@ def exact_range(op: str, args: tuple[Value, ...], facts: Facts, trusting: bool =
             return min(a_low, b_low), min(a_high, b_high)
         case "max":
             return max(a_low, b_low), max(a_high, b_high)
-        case "select":
-            return min(a_low, b_low), max(a_high, b_high)
         case "and" if a_low >= 0 or b_low >= 0:
             return 0, min(high for low, high in ((a_low, a_high), (b_low, b_high)) if low >= 0)
         case "or" | "xor" if a_low >= 0 and b_low >= 0:
