@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
 
@@ -86,6 +87,10 @@ def build(kernel: Kernel, backend: Backend, target: Target, key: str) -> cache.E
 
 
 def lower(kernel: Kernel, backend: Backend, target: Target) -> Lowered:
+    if kernel.fast_math:
+        # It changes which ops an emitter can supply.
+        target = replace(target, traits=target.traits | {"fast_math"})
+
     def expand(builder: Builder, instr: Instr, kernel: Kernel) -> Sequence[Value]:
         from lanewise.prelude import fallback
 

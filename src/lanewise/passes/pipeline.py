@@ -22,6 +22,7 @@ from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_r
 from lanewise.passes.local_arrays import promote_local_arrays
 from lanewise.passes.loop_limit import detect_cut_loops
 from lanewise.passes.narrow import widen_narrow_types
+from lanewise.passes.nesting import check_nesting, enclose_returns, flatten_deep_branches
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
 from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
@@ -71,9 +72,14 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     if "loop_limit" in target.traits:
         yield "loop limit", detect_cut_loops
     yield "grid", lambda k: offset_groups(k, target)
+    if "nesting_limit" in target.traits:
+        yield "returns", enclose_returns
     yield "last branches", lambda k: remove_dead_code(exits_to_branches(k))
     if not backend.multi_level_break:
+        yield "flatten", flatten_deep_branches
         yield "exits", single_level_exits
+    if "nesting_limit" in target.traits:
+        yield "nesting", check_nesting
 
 
 def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Kernel]]:

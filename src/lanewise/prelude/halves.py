@@ -16,7 +16,7 @@ def _widen(x: Any) -> f32:
     magnitude = bits & 0x7FFF
     wide = (magnitude << 13) + select(magnitude >= _INFINITY, u32(224 << 23), u32(112 << 23))
     wide = select(magnitude < 0x400, bitcast(f32(magnitude) * 2.0**-24, u32), wide)
-    return bitcast(wide | bits << 16 & SIGN, f32)
+    return f32(bitcast(wide | bits << 16 & SIGN, f32))
 
 
 @func

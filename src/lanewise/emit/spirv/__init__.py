@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise.dtypes import U64
 from lanewise.emit.spirv import arithmetic, memory
 from lanewise.emit.spirv.function import Function
+from lanewise.emit.spirv.fusion import fuse_products
 from lanewise.emit.spirv.inputs import IDS
 from lanewise.emit.spirv.module import Module
 from lanewise.emit.spirv.spv import Capability, ExecutionMode
@@ -53,10 +54,14 @@ def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
         # Plain Vulkan promises to rejoin only where the whole workgroup parted.
         module.require(extension="SPV_KHR_subgroup_uniform_control_flow")
         module.mode(ExecutionMode.SubgroupUniformControlFlowKHR)
+    # Keeping subnormals lengthens the hardware's approximations.
+    controls = target.traits - {"subnormals_f32"} if kernel.fast_math else target.traits
     for trait, (capability, mode) in _FLOAT_CONTROLS.items():
         for bits in (16, 32, 64):
-            if f"{trait}_f{bits}" in target.traits:
+            if f"{trait}_f{bits}" in controls:
                 module.require(capability)
                 module.mode(mode, bits)
+    if "fused_fma" in target.traits:
+        kernel = fuse_products(kernel)
     Function(module, kernel, layout, target).write(kernel.body.body)
     return Code(None, module.finish(kernel.name))

@@ -16,6 +16,8 @@ from lanewise.emit.spirv.spv import Capability, Decoration, Glsl, Op
 from lanewise.ir.nodes import Const, Instr
 from lanewise.target import Target
 
+_LEAST_NORMAL, _INFINITY = 0x00800000, 0x7F800000
+
 
 class Site(NamedTuple):
     """One instruction being written."""
@@ -131,23 +133,26 @@ def _fma(site: Site, *operands: Id) -> Id:
 def _rsqrt(site: Site, x: Id) -> Id:
     """Vulkan's is within 2 ULP, but undefined for all that is not a positive normal number."""
     module = site.module
-    if site.traits & {"ieee_rsqrt", "fast_math"}:
+    if "fast_math" in site.traits or {"ieee_rsqrt", "subnormals_f32"} <= site.traits:
         return module.glsl(Glsl.InverseSqrt, F32, x)
+    bits = module.op(Op.Bitcast, U32, x)
+    doubled = module.op(Op.IAdd, U32, bits, bits)
 
-    def select(comparison: Op, bound: float, chosen: Id, otherwise: Id) -> Id:
-        holds = module.op(comparison, BOOL, x, module.constant(F32, bound))
-        return module.op(Op.Select, F32, holds, chosen, otherwise)
+    def below(word: Id, bound: int, chosen: Id, otherwise: Id) -> Id:
+        return module.op(
+            Op.Select, F32, module.op(Op.ULessThan, BOOL, word, module.word(bound)), chosen, otherwise
+        )
 
-    def scale_if_tiny(value: Id, factor: float) -> Id:
-        scaled = module.op(Op.FMul, F32, value, module.constant(F32, factor))
-        return select(Op.FOrdLessThan, 2.0**-126, scaled, value)
-
-    result = scale_if_tiny(module.glsl(Glsl.InverseSqrt, F32, scale_if_tiny(x, 2.0**24)), 2.0**12)
-    sign = module.op(Op.BitwiseAnd, U32, module.op(Op.Bitcast, U32, x), module.word(0x80000000))
-    infinity = module.op(Op.Bitcast, F32, module.op(Op.BitwiseOr, U32, sign, module.word(0x7F800000)))
-    result = select(Op.FOrdEqual, 0.0, infinity, result)
-    result = select(Op.FOrdEqual, math.inf, module.constant(F32, 0.0), result)
-    return select(Op.FOrdGreaterThanEqual, 0.0, result, module.constant(F32, math.nan))
+    # A subnormal is `doubled * 2**-150`, which no driver can flush.
+    result = module.glsl(
+        Glsl.InverseSqrt, F32, below(bits, _LEAST_NORMAL, module.op(Op.ConvertUToF, F32, doubled), x)
+    )
+    result = below(
+        bits, _LEAST_NORMAL, module.op(Op.FMul, F32, result, module.constant(F32, 2.0**75)), result
+    )
+    special = below(bits, _INFINITY + 1, module.constant(F32, 0.0), module.constant(F32, math.nan))
+    signed_infinity = module.op(Op.Bitcast, F32, module.op(Op.BitwiseOr, U32, bits, module.word(_INFINITY)))
+    return below(doubled, 1, signed_infinity, below(bits, _INFINITY, result, special))
 
 
 _RULES: dict[str, dict[str, Rule]] = {

@@ -31,6 +31,7 @@ from lanewise.target import Target
 
 _UNROLLED_ELEMENTS = 256
 """A thread has about this many registers, so a longer local array gains nothing from constant indices."""
+_FEW_EXITS = 2
 
 
 class Function:
@@ -43,8 +44,12 @@ class Function:
         self._arguments = read_arguments(module, layout, target)
         position = Position(module)
         self._ids = position.ids(kernel)
+        self._zero = (
+            position.varying_zero() if target.traits & {"eager_uniform_loads", "nesting_limit"} else 0
+        )
+        self._disguised: set[Break] = set()
         # Lavapipe loads from an address that is the same in all lanes even where no lane is active.
-        zero = position.varying_zero() if "eager_uniform_loads" in target.traits else None
+        zero = self._zero if "eager_uniform_loads" in target.traits else None
         places = Places(module, kernel, target, self._value, self._arguments, zero)
         self._accesses = Accesses(module, kernel, places)
 
@@ -60,6 +65,8 @@ class Function:
                     self._branch(statement)
                 case Loop():
                     self._loop(statement)
+                case Break() if statement in self._disguised:
+                    self._disguised_break(statement)
                 case Break(label):
                     then = self._exits.get(label)
                 case _:
@@ -86,15 +93,25 @@ class Function:
         module = self._module
         header, body, latch, merge = (module.new_id() for _ in range(4))
         self._exits[loop.label] = merge
+        control = LoopControl.Unroll if _frees_registers(loop) else 0
+        if "nesting_limit" in self._target.traits and _count_exits(loop) > _FEW_EXITS:
+            # Once Mesa sees when a loop ends, it turns each exit into a branch that holds all that follows.
+            control = LoopControl.DontUnroll
+            self._disguised.update(_last_breaks(loop.body))
         module.do(Op.Branch, header)
         module.start_block(header)
-        module.do(Op.LoopMerge, merge, latch, LoopControl.Unroll if _frees_registers(loop) else 0)
+        module.do(Op.LoopMerge, merge, latch, control)
         module.do(Op.Branch, body)
         module.start_block(body)
         self.write(loop.body, latch)
         module.start_block(latch)
         module.do(Op.Branch, header)
         module.start_block(merge)
+
+    def _disguised_break(self, statement: Break) -> None:
+        always = Value(BOOL)
+        self._values[always] = self._module.op(Op.IEqual, BOOL, self._zero, self._module.word(0))
+        self._branch(If(always, [Break(statement.label, statement.span)], [], statement.span))
 
     def _instruction(self, instr: Instr) -> list[Id]:
         module, operands = self._module, [self._value(arg) for arg in instr.args]
@@ -145,6 +162,19 @@ class Function:
                 StorageClass.Function, self._module.scalar(var.type), var.name
             )
         return self._variables[var]
+
+
+def _count_exits(loop: Loop) -> int:
+    return sum(isinstance(inner, Break) and inner.label is loop.label for inner in walk(loop.body))
+
+
+def _last_breaks(statements: list[Statement]) -> list[Break]:
+    match statements[-1:]:
+        case [Break() as last]:
+            return [last]
+        case [If(_, then, otherwise)]:
+            return _last_breaks(then) + _last_breaks(otherwise)
+    return []
 
 
 def _frees_registers(loop: Loop) -> bool:

@@ -70,22 +70,22 @@ class Accesses:
     def load(self, access: Access) -> list[Id]:
         module, values = self._module, []
         for place in self._places.of(access, access.type):
-            type = module.vector(place.type, place.count)
+            type = module.vector(place.type, place.width)
             loaded = module.op(Op.Load, type, place.pointer, *self._operands(access, place))
-            if place.count == 1:
+            if place.width == 1:
                 values.append(self._cast(loaded, place.type, access.type))
             else:
-                parts = [module.extract(place.type, loaded, index) for index in range(place.count)]
+                parts = [module.extract(place.type, loaded, index) for index in range(place.width)]
                 values += [self._cast(part, place.type, access.type) for part in parts]
         return values
 
     def store(self, access: Access, values: list[Id]) -> None:
         module, remaining = self._module, iter(values)
         for place in self._places.of(access, access.type):
-            stored, *more = (self._cast(next(remaining), access.type, place.type) for _ in range(place.count))
+            stored, *more = (self._cast(next(remaining), access.type, place.type) for _ in range(place.width))
             if more:
                 stored = module.op(
-                    Op.CompositeConstruct, module.vector(place.type, place.count), stored, *more
+                    Op.CompositeConstruct, module.vector(place.type, place.width), stored, *more
                 )
             module.do(Op.Store, place.pointer, stored, *self._operands(access, place))
 
@@ -146,7 +146,7 @@ class Accesses:
         if place.type.bits in _NARROW_STORAGE:
             self._module.require(_NARROW_STORAGE[place.type.bits])
         non_private = MemoryAccess.NonPrivatePointer if self._orders_device else 0
-        return [MemoryAccess.Aligned | non_private, place.type.size * place.count]
+        return [MemoryAccess.Aligned | non_private, place.type.size * place.width]
 
     def _cast(self, value: Id, source: Scalar, to: Scalar) -> Id:
         return value if source.is_float == to.is_float else self._module.op(Op.Bitcast, to, value)

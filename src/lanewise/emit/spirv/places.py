@@ -25,7 +25,7 @@ class Place(NamedTuple):
     pointer: Id
     type: Scalar
     """As stored: an integer, where a float meets atomics that exist only for integers."""
-    count: int
+    width: int
 
 
 def width(access: Access) -> int:

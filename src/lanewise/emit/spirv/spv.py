@@ -89,6 +89,7 @@ class Glsl(IntEnum):
 
 class LoopControl(IntEnum):
     Unroll = 1
+    DontUnroll = 2
 
 
 class MemoryAccess(IntEnum):
@@ -184,7 +185,6 @@ class Op(IntEnum):
     FUnordNotEqual = 183
     FOrdLessThan = 184
     FOrdLessThanEqual = 188
-    FOrdGreaterThanEqual = 190
     ShiftRightLogical = 194
     ShiftRightArithmetic = 195
     ShiftLeftLogical = 196

@@ -36,7 +36,7 @@ class Commands:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         result, *parameters = vk.COMMANDS[name]
-        command = ctypes.CFUNCTYPE(result, *parameters)(self._find(f"vk{name}".encode()))
+        command: Any = ctypes.CFUNCTYPE(result, *parameters)(self._find(f"vk{name}".encode()))
         if result is vk.Result:
             command.errcheck = lambda code, *_: check(name, code)
         bound = partial(command, self.handle) if parameters[0] in (vk.Instance, vk.Device) else command
@@ -68,7 +68,8 @@ def check(command: str, code: int) -> int:
 
 def chain(head: S, *extensions: ctypes.Structure) -> S:
     """Links structures by `pNext`. The head keeps the others alive."""
-    for link, following in zip((head, *extensions), (*extensions, None), strict=True):
+    links: list[ctypes.Structure] = [head, *extensions]
+    for link, following in zip(links, (*extensions, None), strict=True):
         link.pNext = None if following is None else ctypes.addressof(following)
     head.extensions = extensions
     return head

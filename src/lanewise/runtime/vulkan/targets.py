@@ -120,7 +120,7 @@ def _faults(gpu: Gpu) -> Iterator[str]:
     if gpu.is_software:
         yield "trapping_division"
     if gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE:
-        yield "eager_uniform_loads"
+        yield from ("eager_uniform_loads", "nesting_limit")
         # Older releases leave `driverVersion` at 1.
         release = re.search(r"Mesa (\d+)", gpu.driver_info)
         if not release or int(release[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT:

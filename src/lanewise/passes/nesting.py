@@ -1,0 +1,80 @@
+"""Keeps branches shallow for structured targets, which limit nesting: an `elif` chain nests once per arm.
+
+Below a certain depth, a tree of branches becomes a row of them, each testing the whole path that led to it.
+The same lanes run each statement together as before.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+
+from lanewise.errors import CompileError
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Block, If, Kernel, Label, Loop, Statement, Value
+from lanewise.ir.walk import bodies
+from lanewise.passes.scoping import demote_escaping_values
+
+_FLAT_FROM = 32
+_DRIVER_LIMIT = 72
+"""With the trait "nesting_limit". Lavapipe ignores branches and loops past 80 levels, and adds a few."""
+
+
+def _depth(statement: Statement, kinds: type | tuple[type, ...]) -> int:
+    inner = (_depth(each, kinds) for body in bodies(statement) for each in body)
+    return isinstance(statement, kinds) + max(inner, default=0)
+
+
+def flatten_deep_branches(kernel: Kernel) -> Kernel:
+    if _depth(kernel.body, If) <= _FLAT_FROM:
+        return kernel
+    builder = Builder(kernel.body.span)
+
+    def rebuild(statements: list[Statement], depth: int) -> list[Statement]:
+        with builder.into([]) as rebuilt:
+            for statement in statements:
+                match statement:
+                    case If() if depth >= _FLAT_FROM:
+                        flatten(statement, None)
+                    case If(condition, then, otherwise, span):
+                        builder.add(
+                            If(condition, rebuild(then, depth + 1), rebuild(otherwise, depth + 1), span)
+                        )
+                    case Block() | Loop():
+                        builder.add(replace(statement, body=rebuild(statement.body, depth)))
+                    case _:
+                        builder.add(statement)
+        return rebuilt
+
+    def flatten(branch: If, path: Value | None) -> None:
+        builder.span = branch.span
+        arms = (branch.condition, branch.then), (builder.op("not", branch.condition), branch.otherwise)
+        for condition, body in arms:
+            taken = builder.op("and", path, condition) if path else condition
+            for are_branches, stretch in groupby(body, lambda statement: isinstance(statement, If)):
+                if not are_branches:
+                    builder.add(If(taken, rebuild(list(stretch), _FLAT_FROM), [], branch.span))
+                    continue
+                for inner in stretch:
+                    assert isinstance(inner, If)
+                    flatten(inner, taken)
+
+    return demote_escaping_values(
+        replace(kernel, body=replace(kernel.body, body=rebuild(kernel.body.body, 0)))
+    )
+
+
+def enclose_returns(kernel: Kernel) -> Kernel:
+    """Makes each return leave an inner block, since Mesa nests all that follows a return."""
+    return replace(kernel, body=Block(Label(), [kernel.body], kernel.body.span))
+
+
+def check_nesting(kernel: Kernel) -> Kernel:
+    depth = max(_depth(kernel.body, If), _depth(kernel.body, (Block, Loop)))
+    if depth > _DRIVER_LIMIT:
+        raise CompileError(
+            f"{kernel.name} nests loops and calls {depth} deep, and this driver allows {_DRIVER_LIMIT}",
+            "use the device 'cpu'",
+            kernel.body.span,
+        )
+    return kernel
