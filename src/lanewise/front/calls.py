@@ -1,0 +1,280 @@
+"""Calls. A Python function is inlined, and what has no source in Python has a handler."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any, TypeVar, get_args, get_origin
+
+from lanewise.dtypes import Scalar, Struct, Type, interchangeable
+from lanewise.errors import CompileError
+from lanewise.front import expressions, iterables, members, names, statements
+from lanewise.front.branches import Exit, NeverReturns, region
+from lanewise.front.context import Context, Frame
+from lanewise.front.convert import cast, coerce, make_vector
+from lanewise.front.parameters import annotations, interpret
+from lanewise.front.source import FunctionNode, definition_of
+from lanewise.front.values import Closure, Method, Record, Vec, View, describe, is_static, known
+from lanewise.lang import atomic
+from lanewise.lang.functions import Func
+from lanewise.lang.source import record
+from lanewise.lang.types import as_type
+
+Handler = TypeVar("Handler", bound=Callable[..., object])
+
+_HANDLERS: dict[int, Callable[..., object]] = {}
+"""By the id of what they stand for, which lives as long as its module."""
+_PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__}
+_IMMUTABLE = int | float | str | bytes | tuple | range | frozenset
+
+
+def implements(*callees: object) -> Callable[[Handler], Handler]:
+    """A handler takes the context, and then the arguments of the call."""
+
+    def register(handler: Handler) -> Handler:
+        _HANDLERS.update(dict.fromkeys(map(id, callees), handler))
+        return handler
+
+    return register
+
+
+def takes_place(callee: object) -> bool:
+    return id(callee) in _PLACE_TAKERS
+
+
+def run_now(function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
+    """Python's own result, for what is known when compiling."""
+    try:
+        return function(*arguments, **keywords)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise CompileError(f"{type(error).__name__}: {error}", "Python would raise here") from None
+
+
+def call(
+    cx: Context, callee: object, arguments: Sequence[object], keywords: Mapping[str, object] | None = None
+) -> object:
+    keywords = keywords or {}
+    if handler := _HANDLERS.get(id(callee)):
+        _bind(_signature(handler), getattr(callee, "__name__", ""), [cx, *arguments], keywords)
+        return handler(cx, *arguments, **keywords)
+    match callee:
+        case FunctionType() | Closure():
+            return inline(cx, callee, arguments, keywords)
+        case Func():
+            outer, cx.fuse = cx.fuse, cx.fuse and callee.fuse
+            try:
+                return call(cx, callee.function, arguments, keywords)
+            finally:
+                cx.fuse = outer
+        case Method(function, receiver):
+            return call(cx, function, [receiver, *arguments], keywords)
+        case MethodType():
+            return call(cx, callee.__func__, [names.lift(cx, callee.__self__), *arguments], keywords)
+        case functools.partial():
+            given = {name: names.lift(cx, value) for name, value in callee.keywords.items()}
+            return call(
+                cx, callee.func, [*(names.lift(cx, x) for x in callee.args), *arguments], given | {**keywords}
+            )
+        case BuiltinMethodType() if _is_pure_method(callee) and is_static((*map(known, arguments), keywords)):
+            result = run_now(callee, *map(known, arguments), **keywords)
+            return tuple(result) if callee.__name__ in ("keys", "values", "items") else result  # type: ignore[arg-type]
+        case type() if issubclass(callee, tuple) and hasattr(callee, "_fields"):
+            return run_now(callee, *arguments, **keywords)
+    try:
+        return _construct(cx, as_type(callee), arguments, keywords)
+    except TypeError:
+        pass
+    if method := members.special_method(cx, callee, "__call__"):
+        return call(cx, method, arguments, keywords)
+    if isinstance(method := inspect.getattr_static(type(callee), "__call__", None), FunctionType):
+        if not names.is_ours(method):
+            return call(cx, method, [callee, *arguments], keywords)
+    raise _not_callable(callee)
+
+
+def define(cx: Context, node: FunctionNode) -> Closure:
+    if isinstance(node, ast.FunctionDef) and node.decorator_list:
+        raise CompileError("a function inside a kernel cannot have a decorator", "it needs none")
+    definition = cx.frame.definition.inner(node)
+    parameters = definition.signature.parameters.values()
+    defaults = {p.name: expressions.evaluate(cx, p.default) for p in parameters if p.default is not p.empty}
+    written = {arg.arg: arg.annotation for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+    written["return"] = node.returns if isinstance(node, ast.FunctionDef) else None
+    return Closure(definition, cx.frame, defaults, {n: annotation(cx, x) for n, x in written.items() if x})
+
+
+def annotation(cx: Context, node: ast.expr) -> object:
+    """One inside a function. Python never evaluates those, so no closure holds what they name."""
+    frame = cx.frame
+    scope = dict(record(frame.function).enclosing)
+    for name in {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}:
+        if names.owner(frame, name) or name in frame.function.__code__.co_freevars or name not in scope:
+            scope[name] = known(names.look_up(cx, name))
+    text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
+    try:
+        return eval(text, frame.function.__globals__, scope)
+    except Exception as error:
+        raise CompileError(f"cannot evaluate this annotation: {error}", "name a type") from None
+
+
+def conform(cx: Context, name: str, value: object, annotation: object) -> object:
+    """An argument or a result, as its annotation asks."""
+    if annotation is None or annotation is Any:
+        return value
+    if get_origin(annotation) is tuple and isinstance(value, tuple):
+        parts = get_args(annotation)
+        parts = parts[:1] * len(value) if parts[1:] == (...,) else parts
+        if len(parts) != len(value):
+            raise CompileError(
+                f"{name} should be a tuple of {len(parts)}, not of {len(value)}", "make them agree"
+            )
+        return tuple.__new__(
+            type(value), [conform(cx, name, *pair) for pair in zip(value, parts, strict=True)]
+        )
+    _, kind, wanted = interpret(name, annotation)
+    if kind == "value" and wanted:
+        return coerce(cx, value, wanted, f"{name}, which is {wanted}")
+    if kind == "const" and not is_static(known(value)) and not isinstance(value, Closure):
+        raise CompileError(f"{name} must be known when compiling", "pass a literal or a captured value")
+    element = value.storage.element if isinstance(value, View) else None
+    if kind == "array" and not (element and interchangeable(wanted or element, element)):
+        expected = f"Array[{wanted}]" if wanted else "an array"
+        raise CompileError(
+            f"{name} should be {expected}, not {describe(value)}", "change it, or the annotation"
+        )
+    return value
+
+
+def inline(
+    cx: Context, callee: FunctionType | Closure, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> object:
+    if isinstance(callee, Closure):
+        definition, function, asked = callee.definition, callee.frame.function, callee.annotations
+    else:
+        if _is_library(callee):
+            raise _not_callable(callee)
+        definition, function, asked = definition_of(callee), callee, annotations(callee)
+    frame = Frame(definition, function, definition.locals, cx.span, result=asked.get("return"))
+    frame.parent = callee.frame if isinstance(callee, Closure) else None
+    given = _bind(definition.signature, definition.name, arguments, keywords)
+    for name, parameter in definition.signature.parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            frame.variables[name] = given.get(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
+        else:
+            value = given[name] if name in given else _default(cx, callee, name)
+            frame.variables[name] = conform(cx, f"`{name}` of {definition.name}", value, asked.get(name))
+    return run_function(cx, frame)
+
+
+def run_function(cx: Context, frame: Frame) -> object:
+    def body(returns: Exit) -> None:
+        frame.returns = returns
+        statements.run(cx, frame.definition.body)
+        frame.running = False
+
+    frame.outer_loops = cx.loop_depth
+    cx.calls.append(frame.definition)
+    try:
+        with cx.nested((cx.span[:4], frame.definition)), cx.entering(frame):
+            result = region(cx, (), body)
+    finally:
+        cx.calls.pop()
+    if not cx.alive:
+        raise NeverReturns
+    return result
+
+
+def _default(cx: Context, callee: FunctionType | Closure, name: str) -> object:
+    if isinstance(callee, Closure):
+        return callee.defaults[name]
+    code, values = callee.__code__, callee.__defaults__ or ()
+    positional = dict(zip(reversed(code.co_varnames[: code.co_argcount]), reversed(values), strict=False))
+    return names.lift(cx, (positional | (callee.__kwdefaults__ or {}))[name])
+
+
+def _construct(
+    cx: Context, type: Type, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> object:
+    if isinstance(type, Struct):
+        return _construct_struct(cx, type, arguments, keywords)
+    if keywords or (isinstance(type, Scalar) and len(arguments) > 1):
+        raise CompileError(f"{type} takes one number", "pass it alone")
+    value = arguments[0] if len(arguments) == 1 else tuple(arguments) or 0
+    if isinstance(type, Scalar):
+        if isinstance(value, Vec):
+            return Vec(tuple([_construct(cx, type, [item], {}) for item in value.items]))
+        return cast(cx, value, type)
+    is_element = isinstance(value, Record) or not isinstance(value, tuple | Vec)
+    items = [value] * type.length if is_element else iterables.items(cx, value)
+    if isinstance(type.element, Struct):
+        return coerce(cx, tuple(items), type)
+    return coerce(cx, make_vector(cx, [_construct(cx, type.element, [item], {}) for item in items]), type)
+
+
+def _construct_struct(
+    cx: Context, struct: Struct, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> Record:
+    declared = struct.declaration
+    if declared and hasattr(declared, "__post_init__"):
+        raise CompileError(f"a kernel cannot build a {struct}, which has a __post_init__", "use a function")
+    defaults = (
+        {f.name: f.default for f in dataclasses.fields(declared)}
+        if dataclasses.is_dataclass(declared)
+        else {}
+    )
+    new = inspect.Parameter
+    signature = inspect.Signature(
+        [new(name, new.POSITIONAL_OR_KEYWORD, default=None) for name in struct.fields]
+    )
+    given = _bind(signature, str(struct), arguments, keywords)
+    items = []
+    for name, member in struct.members:
+        if name not in given and defaults.get(name, dataclasses.MISSING) is dataclasses.MISSING:
+            raise CompileError(
+                f"{struct}() needs a value for `{name}`", f"its fields are {', '.join(struct.fields)}"
+            )
+        value = given[name] if name in given else names.lift(cx, defaults[name])
+        items.append(coerce(cx, value, member, f"{struct}.{name}, which is {member}"))
+    return Record(struct, tuple(items))
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _bind(
+    signature: inspect.Signature, name: str, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> dict[str, object]:
+    try:
+        return signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise CompileError(f"{name}(): {error}", "check the arguments") from None
+
+
+def _is_library(function: FunctionType) -> bool:
+    """An error from deep inside NumPy or the standard library would help nobody."""
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_installed = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
+    return package == "numpy" or (package in sys.stdlib_module_names and is_installed)
+
+
+def _is_pure_method(method: BuiltinMethodType) -> bool:
+    holder = method.__self__
+    return isinstance(holder, _IMMUTABLE) or (
+        isinstance(holder, dict) and method.__name__ in ("get", "keys", "values", "items")
+    )
+
+
+def _not_callable(callee: object) -> CompileError:
+    name = getattr(callee, "__name__", None)
+    if not isinstance(name, str):
+        return CompileError(f"cannot call {describe(callee)}", "call a function")
+    if isinstance(getattr(callee, "__self__", None), list | tuple | dict):
+        return CompileError(f"a kernel cannot call `{name}` here", "use lw.local for a list that changes")
+    return CompileError(
+        f"a kernel cannot call `{name}`", "use `math`, `operator`, or a function written in Python"
+    )

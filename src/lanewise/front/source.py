@@ -1,0 +1,144 @@
+"""Finds a function's syntax tree, and the names that parts of it assign."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import warnings
+from collections import defaultdict
+from types import CodeType, FunctionType
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from lanewise.errors import CompileError, Span
+from lanewise.lang.source import record
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+_COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+class Assigned(NamedTuple):
+    whole: frozenset[str]
+    in_part: frozenset[str]
+    """The `s` of `s.field = v` and `s[i] = v`."""
+
+
+class Definition:
+    def __init__(self, node: FunctionNode, file: str) -> None:
+        self.node = node
+        self.file = file
+        self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+        self.body = node.body if isinstance(node.body, list) else [_returning(node.body)]
+        self.signature = _signature(node.args)
+        self._assigned: dict[ast.AST, Assigned] = {}
+        self._inner: dict[FunctionNode, Definition] = {}
+        self.locals = frozenset(self.signature.parameters).union(*(self.assigned(s).whole for s in self.body))
+
+    def inner(self, node: FunctionNode) -> Definition:
+        if node not in self._inner:
+            self._inner[node] = Definition(node, self.file)
+        return self._inner[node]
+
+    def assigned(self, node: ast.AST) -> Assigned:
+        """In this function's own scope."""
+        if node in self._assigned:
+            return self._assigned[node]
+        whole: set[str] = set()
+        in_part: set[str] = set()
+        match node:
+            case ast.Name(name, ast.Store() | ast.Del()) | ast.FunctionDef(name):
+                whole.add(name)
+            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+                root: ast.expr = node
+                while isinstance(root, ast.Attribute | ast.Subscript):
+                    root = root.value
+                in_part.update([root.id] if isinstance(root, ast.Name) else [])
+        if not isinstance(node, FunctionNode | _COMPREHENSIONS):
+            for child in ast.iter_child_nodes(node):
+                below = self.assigned(child)
+                whole |= below.whole
+                in_part |= below.in_part
+        found = self._assigned[node] = Assigned(frozenset(whole), frozenset(in_part))
+        return found
+
+
+_DEFINITIONS: WeakKeyDictionary[FunctionType, Definition] = WeakKeyDictionary()
+
+
+def definition_of(function: FunctionType) -> Definition:
+    if function not in _DEFINITIONS:
+        _DEFINITIONS[function] = Definition(_find(function), function.__code__.co_filename)
+    return _DEFINITIONS[function]
+
+
+def start_of(function: FunctionType) -> Span:
+    code = function.__code__
+    return Span(code.co_filename, code.co_firstlineno, 0, None, code.co_name)
+
+
+def _find(function: FunctionType) -> FunctionNode:
+    code = function.__code__
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise CompileError(f"{code.co_name} is a generator or a coroutine", "use a plain function")
+    if not (lines := record(function).lines):
+        raise CompileError(
+            f"Python keeps no source for {code.co_name}, which was defined in {code.co_filename}",
+            "define it in a file, or in IPython or Jupyter",
+        )
+    named = _functions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
+    candidates = [node for node in named if isinstance(node, ast.FunctionDef) or _holds(node.body, code)]
+    if not candidates:
+        raise CompileError(f"{code.co_filename} has changed since {code.co_name} was defined", "reload it")
+    return candidates[-1]
+
+
+@functools.lru_cache(64)
+def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
+    """By name and first line, outer ones first."""
+    found = defaultdict(list)
+    try:
+        # Python gave its warnings when it read the file.
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError:
+        return {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            found[node.name, min(part.lineno for part in (node, *node.decorator_list))].append(node)
+        elif isinstance(node, ast.Lambda):
+            found["<lambda>", node.lineno].append(node)
+    return dict(found)
+
+
+def _holds(body: ast.expr, code: CodeType) -> bool:
+    """Tells apart the lambdas of one line."""
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return all(
+        start <= (line, column or 0) and (last, end_column) <= end
+        for line, last, column, end_column in code.co_positions()
+        if line and last and end_column
+    )
+
+
+def _returning(value: ast.expr) -> ast.stmt:
+    return ast.copy_location(ast.Return(value), value)
+
+
+def _signature(arguments: ast.arguments) -> inspect.Signature:
+    """Its defaults are syntax trees."""
+    new, positional = inspect.Parameter, arguments.posonlyargs + arguments.args
+    defaults = [new.empty] * (len(positional) - len(arguments.defaults)) + arguments.defaults
+    parameters = [
+        new(
+            arg.arg, new.POSITIONAL_OR_KEYWORD if arg in arguments.args else new.POSITIONAL_ONLY, default=node
+        )
+        for arg, node in zip(positional, defaults, strict=True)
+    ]
+    parameters += [new(arguments.vararg.arg, new.VAR_POSITIONAL)] if arguments.vararg else []
+    parameters += [
+        new(arg.arg, new.KEYWORD_ONLY, default=node or new.empty)
+        for arg, node in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    ]
+    parameters += [new(arguments.kwarg.arg, new.VAR_KEYWORD)] if arguments.kwarg else []
+    return inspect.Signature(parameters)
