@@ -1,0 +1,59 @@
+"""Every step of the pipeline, for every kind of target, keeps the meaning of random divergent programs.
+
+LANEWISE_TEST_STAGED is how many programs.
+"""
+
+import os
+
+import numpy as np
+import pytest
+import stages
+
+from lanewise.conformance.model import expected
+from lanewise.conformance.programs import generate
+from lanewise.conformance.running import load
+from lanewise.ir.nodes import Block, Break, Loop
+from lanewise.ir.uniformity import Uniformity, analyse
+from lanewise.ir.walk import bodies
+from lanewise.passes.predication import collectives
+
+PROGRAMS = int(os.environ.get("LANEWISE_TEST_STAGED", 10))
+
+
+def assert_whole_groups_reach_collectives(kernel, tier):
+    analysis = analyse(kernel)
+    for sync in collectives(kernel):
+        assert sync.op != "converged"
+        assert sync.scope == "workgroup" or tier != "emulated"
+        if sync.scope == "workgroup" or tier == "plain":
+            assert analysis.control(sync) <= Uniformity.at(sync.scope)
+
+
+def assert_only_exits_of_c(statement, allowed):
+    for inner in (inner for body in bodies(statement) for inner in body):
+        assert not isinstance(inner, Block)
+        assert not isinstance(inner, Break) or inner.label in allowed
+        assert_only_exits_of_c(inner, (allowed[0], inner.label) if isinstance(inner, Loop) else allowed)
+
+
+@pytest.mark.parametrize("seed", range(5000, 5000 + PROGRAMS))
+def test_every_stage_agrees_with_the_interpreter_and_the_model(seed):
+    program, size = generate(seed), 4 << seed % 5
+    zeros = np.zeros(program.invocations, np.uint32)
+    arguments = {"out": zeros, "board": zeros, "u": np.uint32(program.u)}
+    kernel = load(program)
+    ragged = program.invocations % kernel._definition.options.workgroup != 0
+    kernel = stages.translate(kernel, *arguments.values(), size=size, ragged=ragged)
+    right = expected(program, size)
+
+    def assert_right(stage, where, detect=False):
+        arrays, fault = stages.interpret(stage, program.invocations, detect, **arguments)
+        assert fault is None and np.array_equal(arrays["out"], right), f"{where}\n{program.source}"
+
+    assert_right(kernel, "the front end", detect=True)
+    for tier, (_, backend) in stages.TIERS.items():
+        for name, stage in stages.stages(kernel, tier):
+            assert_right(stage, f"{tier}, after {name}")
+        assert_whole_groups_reach_collectives(stage, tier)
+        if not backend.multi_level_break:
+            assert_only_exits_of_c(stage.body, (stage.body.label,))
