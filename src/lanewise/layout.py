@@ -7,13 +7,16 @@ from typing import Literal, NamedTuple
 
 from lanewise.dtypes import Scalar
 
-Role = Literal["array", "shape", "stride", "value", "grid", "groups", "base", "report", "first_message"]
+Role = Literal[
+    "array", "address", "shape", "stride", "value", "grid", "groups", "base", "report", "first_message"
+]
 
 
 class Source(NamedTuple):
     """Where the host finds what goes into a slot.
 
     array          the address of the first element of `argument`
+    address        the same as a `u64` that the kernel makes pointers from, and may keep or write through
     shape, stride  of `argument` along axis `part`; strides count elements
     value          scalar number `part` of `argument`, in the order of `dtypes.leaves`
     grid, groups   invocations and workgroups of the whole launch along hardware axis `part` (0 is x)

@@ -21,7 +21,7 @@ def lay_out(kernel: Kernel) -> Layout:
             types |= {REPORT: U64, FIRST_MESSAGE.source: U32}
     slots, offset = [], 0
     for source in sorted(types, key=lambda source: -types[source].size):
-        slots.append(Slot(source, types[source], offset, source in written))
+        slots.append(Slot(source, types[source], offset, source in written or source.role == "address"))
         offset += types[source].size
     return Layout(
         slots=tuple(slots),

@@ -75,7 +75,8 @@ class Memory:
     """Something to load from and store to. An access gives a signed index in units of its own type.
 
     device    An argument. Index 0 is at the address in its slot, and indices may be negative. It is
-              accessed at any type, and may overlap other device memory.
+              accessed at any type, and may overlap other device memory. With no `source` it is what
+              pointers reach, and the index is instead a `u64` address, aligned for the access.
     shared    `length` elements of `type` per workgroup, aligned to 16 bytes, not initialised.
     local     The same per invocation.
     constant  The elements in `data`.
@@ -90,6 +91,10 @@ class Memory:
     scratch: bool = False
     """Shared memory through which Lanewise's own collectives talk, and which users cannot see."""
     span: Span | None = None
+
+    @property
+    def by_address(self) -> bool:
+        return self.space == "device" and self.source is None
 
     @property
     def size(self) -> int:
@@ -158,6 +163,14 @@ class Breakpoint(Instr):
     """Its operands are the leaves of `variables`. Only the `check` target ever sees one."""
 
     variables: tuple[tuple[str, Type], ...]
+
+
+@dataclass(eq=False, slots=True)
+class Native(Instr):
+    """A user's own code for this target: the body of a function with these parameters and at most one result."""
+
+    code: str
+    parameters: tuple[str, ...]
 
 
 @dataclass(eq=False, slots=True)

@@ -1,7 +1,7 @@
 """The op table. An op is defined here once: signature, effects, and its meaning in NumPy.
 
 A signature reads `operands -> results`. `T` is one type throughout, of the kinds given; `R` is a type
-that the instruction chooses; `index` is `i32` or `i64`; `*` repeats the last entry any number of times.
+that the instruction chooses; `index` is `i32`, `i64` or an address; `*` repeats the last entry any number of times.
 
 Types of 8 and 16 bits are only moved and converted: arithmetic has 32 or 64. No op traps. Where an op's
 result is called unspecified, it is still some value, and harmless unless it is used.
@@ -174,4 +174,5 @@ _define("check", "bool any * ->", effect="writes")
 _define("print", "any * ->", effect="writes")
 # A condition that holds by construction, even after a fault. It is gone before any emitter runs.
 _define("assume", "bool ->", effect="writes")
+_define("native", "any * -> any *", effect="writes")
 _define("breakpoint", "any * ->", effect="writes")

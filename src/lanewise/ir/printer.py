@@ -16,6 +16,7 @@ from lanewise.ir.nodes import (
     Label,
     Loop,
     Memory,
+    Native,
     Param,
     Report,
     Statement,
@@ -117,6 +118,8 @@ class _Printer:
                 words += [instr.scope, instr.order] if instr.op in ("barrier", "fence") else [instr.scope]
             case Report():
                 words.append(f"message {instr.message}")
+            case Native():
+                words += [repr(instr.parameters), repr(instr.code)]
             case Breakpoint():
                 words.append(repr(instr.variables))
         text = " ".join([*words, *map(self.value, instr.args)])

@@ -156,7 +156,7 @@ class _Graph:
             case Access(memory=memory):
                 # Only a race could show two values at one place. Device memory gets no such credit once it
                 # is written, since other workgroups are beyond any barrier.
-                may_change = memory.space == "device" and memory in self.written
+                may_change = memory.space == "device" and (memory in self.written or memory.by_address)
                 if instr.op != "load" or memory.space == "local" or may_change:
                     level = Uniformity.VARYING
             case Sync():

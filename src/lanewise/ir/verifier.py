@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise.dtypes import BOOL, F16, I32, I64, Scalar
+from lanewise.dtypes import BOOL, F16, I32, I64, U64, Scalar
 from lanewise.ir.nodes import (
     Access,
     Block,
@@ -16,6 +16,7 @@ from lanewise.ir.nodes import (
     Kernel,
     Label,
     Loop,
+    Native,
     Param,
     Report,
     Statement,
@@ -115,7 +116,8 @@ def _verify_instruction(instr: Instr, kernel: Kernel) -> None:
         if entry in ("T", "R"):
             fits = chosen.setdefault(entry, value.type) is value.type
         elif entry == "index":
-            fits = value.type in (I32, I64)
+            by_address = isinstance(instr, Access) and instr.memory.by_address
+            fits = value.type is U64 if by_address else value.type in (I32, I64)
         else:
             fits = entry in ("any", value.type.name)
         _require(fits, instr, "does not fit its signature")
@@ -155,7 +157,7 @@ def _class_of(op: str) -> type[Instr]:
         return Access
     if op == "fence" or OPS[op].effect == "collective":
         return Sync
-    return {"check": Report, "print": Report, "breakpoint": Breakpoint}.get(op, Instr)
+    return {"check": Report, "print": Report, "breakpoint": Breakpoint, "native": Native}.get(op, Instr)
 
 
 def _converts(op: str, source: Scalar, result: Scalar) -> bool:

@@ -59,7 +59,7 @@ class Variant:
     def _fill(self, source: Source, grid: Grid, operands: Mapping[str, Operand], base: Axes) -> Number:
         role, name, part = source
         match role, operands.get(name):
-            case "array", View(address=address):
+            case "array" | "address", View(address=address):
                 return address
             case "shape", View(shape=shape):
                 return shape[part]
