@@ -20,7 +20,7 @@ import pytest
 import lanewise as lw
 from lanewise.host.devices import has_gpu
 from lanewise.jit.backends import BACKENDS, BY_DEVICE
-from lanewise.target import FEATURES
+from lanewise.machine import FEATURES
 
 
 def pytest_configure(config):

@@ -26,8 +26,8 @@ from lanewise.check.solo import Rehearsals
 from lanewise.errors import CheckError, DeviceError
 from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
 from lanewise.ir.nodes import Kernel
+from lanewise.machine import FEATURES, Target
 from lanewise.runtime.base import Adapter, Program, Runtime
-from lanewise.target import FEATURES, Target
 
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _DESCRIPTION = "interpreter that looks for races, hangs and uninitialised values"

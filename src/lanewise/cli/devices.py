@@ -13,7 +13,7 @@ from rich.text import Text
 
 from lanewise.errors import DeviceError
 from lanewise.host.devices import Device, default_device, survey
-from lanewise.target import FEATURES
+from lanewise.machine import FEATURES
 
 _SUBGROUPS = {
     "reconverging": "native, reconverging",

@@ -16,8 +16,8 @@ from lanewise.front.values import Number
 from lanewise.ir.builder import Builder, constant
 from lanewise.ir.nodes import TRUE, Block, Instr, Label, Memory, Report, Statement, Value
 from lanewise.ir.walk import bodies
+from lanewise.machine import Target
 from lanewise.report import MAX_FAULT_WORDS, Hole, Message
-from lanewise.target import Target
 
 if TYPE_CHECKING:
     from lanewise.front.branches import Exit, Join

@@ -25,7 +25,7 @@ from lanewise.ir.ops import OPS
 from lanewise.lang.functions import Func
 from lanewise.lang.types import public
 from lanewise.layout import Source
-from lanewise.target import Target
+from lanewise.machine import Target
 
 
 class Translation(NamedTuple):

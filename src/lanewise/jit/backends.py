@@ -8,8 +8,8 @@ from typing import Protocol, cast
 
 from lanewise.ir.nodes import Instr, Kernel
 from lanewise.layout import Code, Layout
+from lanewise.machine import Target
 from lanewise.runtime.base import Adapter, Runtime
-from lanewise.target import Target
 
 
 class Api(Protocol):

@@ -14,9 +14,9 @@ from lanewise import errors
 from lanewise.dtypes import SCALARS
 from lanewise.errors import Span
 from lanewise.layout import Layout, Slot, Source
+from lanewise.machine import Target
 from lanewise.report import Hole, Message
 from lanewise.runtime import disk
-from lanewise.target import Target
 
 
 class Entry(NamedTuple):

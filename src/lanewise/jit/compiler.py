@@ -24,8 +24,8 @@ from lanewise.ir.walk import memories
 from lanewise.jit import cache
 from lanewise.jit.backends import Backend
 from lanewise.layout import Code, Layout
+from lanewise.machine import FEATURES, Target
 from lanewise.passes import pipeline
-from lanewise.target import FEATURES, Target
 
 _RECURSION_LIMIT = 20_000
 """The front end and the passes recurse over nested statements and long expressions."""

@@ -13,8 +13,8 @@ from lanewise.jit.backends import Backend
 from lanewise.jit.reports import Reports
 from lanewise.jit.views import WIDE_ACCESS, Kind, Shape, View, packed_strides
 from lanewise.layout import Layout
+from lanewise.machine import Target
 from lanewise.runtime.base import Program, Runtime
-from lanewise.target import Target
 
 
 class Loaded(NamedTuple):

@@ -15,8 +15,8 @@ from lanewise.jit.dispatch import Definition
 from lanewise.jit.grid import Grid, workgroup_of_rank
 from lanewise.jit.views import WIDE_ACCESS
 from lanewise.layout import Slot
+from lanewise.machine import Target
 from lanewise.report import Message
-from lanewise.target import Target
 
 LAYOUT_VERSION = 1
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lanewise.dtypes import I32, I64
-from lanewise.target import MAX_GROUPS
+from lanewise.machine import MAX_GROUPS
 
 Axes = tuple[int, int, int]
 """In the hardware's order: x, which is the user's last axis, then y and z."""

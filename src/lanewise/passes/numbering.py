@@ -10,8 +10,8 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Instr, Kernel, Param, Statement, Sync, Value
 from lanewise.ir.rewrite import rewrite
 from lanewise.layout import Source
+from lanewise.machine import MAX_GROUPS, Target
 from lanewise.passes.predication import collectives
-from lanewise.target import MAX_GROUPS, Target
 
 
 def drop_hardware_subgroups(kernel: Kernel) -> Kernel:

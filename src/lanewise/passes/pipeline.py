@@ -15,6 +15,7 @@ from lanewise.errors import CompileError
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.verifier import InvalidIR, verify
 from lanewise.ir.walk import memories
+from lanewise.machine import Target
 from lanewise.passes.emulation import emulate_collectives
 from lanewise.passes.exits import exits_to_branches, single_level_exits
 from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
@@ -28,7 +29,6 @@ from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
 from lanewise.passes.simplify import simplifier
 from lanewise.passes.simplify.dead_code import remove_dead_code
-from lanewise.target import Target
 
 __all__ = ["Backend", "check_shared_memory", "lower", "stages"]
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from lanewise.ir.nodes import Access, Instr
 from lanewise.lang.functions import Func
+from lanewise.machine import Target
 from lanewise.prelude import (
     atomics,
     error_function,
@@ -27,7 +28,6 @@ from lanewise.prelude import (
     roots,
     trigonometric,
 )
-from lanewise.target import Target
 
 _MODULES = (
     atomics, exact, exponential, gamma, halves, integers, logarithmic, roots, error_function, trigonometric

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy.typing as npt
 
 from lanewise.layout import Layout
-from lanewise.target import Target
+from lanewise.machine import Target
 
 Program = Callable[[int, int, int, bytes], None]
 """Queues a launch of x by y by z workgroups, within the target's limit, with a block of arguments."""

@@ -18,7 +18,7 @@ from lanewise.errors import CompileError
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Param, Sync, VarAccess
 from lanewise.ir.walk import instructions, memories
 from lanewise.layout import Code, Layout, Source
-from lanewise.target import Target
+from lanewise.machine import Target
 
 MULTI_LEVEL_BREAK = True
 

@@ -12,7 +12,7 @@ from lanewise.emit.llvm.memory import Transfer
 from lanewise.emit.llvm.structure import Structure
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Param, Report, Sync, Value
 from lanewise.layout import Layout, Source
-from lanewise.target import Target
+from lanewise.machine import Target
 
 _IDS = {"local_index", "subgroup_id", "lane", "group_x", "group_y", "group_z"}
 _OTHERS = {"read", "write", "load", "store", "fence", "barrier", "ballot", "shuffle", "check"}

@@ -13,7 +13,7 @@ import numpy.typing as npt
 
 from lanewise.dtypes import BOOL, F16, F32, F64, I32, Scalar
 from lanewise.emit.llvm.function import Function, vector
-from lanewise.target import Target
+from lanewise.machine import Target
 
 ALL, NONE = "splat (i1 true)", "zeroinitializer"
 

@@ -72,7 +72,7 @@ class Transfer:
                 )
             else:
                 results.append(Lanes(type, old))
-        # An element that was never written must still be one value, or it could pass a check and then change.
+        # What was never written must still be one value, or it could pass a check and then change.
         return [Lanes(type, code.let(wide, f"freeze {wide} {code.spread(result)}")) for result in results]
 
     def _either(self, condition: str, yes: Way, no: Way) -> list[str]:
@@ -175,7 +175,7 @@ class Transfer:
         if stride == 1:
             return parts[0]
         if len(parts) == 4:
-            parts = [code.permute(kind, width, *pair, range(2 * width)) for pair in (parts[:2], parts[2:])]
+            parts = [code.permute(kind, width, parts[n], parts[n + 1], range(2 * width)) for n in (0, 2)]
             length *= 2
         order = (n % stride % self.count * width + n // stride for n in range(width * stride))
         return code.permute(kind, length, parts[0], parts[-1], order)

@@ -25,7 +25,7 @@ from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
 from lanewise.ir.nodes import Access, Kernel
 from lanewise.ir.walk import instructions as all_instructions
 from lanewise.layout import Code, Layout
-from lanewise.target import Target
+from lanewise.machine import Target
 
 _MODULE = """\
 @workspace_size = constant i64 {workspace_size}

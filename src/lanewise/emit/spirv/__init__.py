@@ -11,7 +11,7 @@ from lanewise.emit.spirv.module import Module
 from lanewise.emit.spirv.spv import Capability, ExecutionMode
 from lanewise.ir.nodes import Access, Instr, Kernel, Param, Sync, VarAccess
 from lanewise.layout import Code, Layout
-from lanewise.target import Target
+from lanewise.machine import Target
 
 MULTI_LEVEL_BREAK = False
 

@@ -14,7 +14,7 @@ from lanewise.dtypes import BOOL, F16, F32, I32, U32, Scalar
 from lanewise.emit.spirv.module import Id, Module
 from lanewise.emit.spirv.spv import Capability, Decoration, Glsl, Op
 from lanewise.ir.nodes import Const, Instr
-from lanewise.target import Target
+from lanewise.machine import Target
 
 _LEAST_NORMAL, _INFINITY = 0x00800000, 0x7F800000
 

@@ -27,7 +27,7 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.walk import walk
 from lanewise.layout import Layout
-from lanewise.target import Target
+from lanewise.machine import Target
 
 _UNROLLED_ELEMENTS = 256
 """A thread has about this many registers, so a longer local array gains nothing from constant indices."""

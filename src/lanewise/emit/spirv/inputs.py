@@ -7,7 +7,7 @@ from lanewise.emit.spirv.module import Id, Module
 from lanewise.emit.spirv.spv import BuiltIn, Capability, Decoration, MemoryAccess, Op, StorageClass
 from lanewise.ir.nodes import Kernel
 from lanewise.layout import Layout, Source
-from lanewise.target import Target
+from lanewise.machine import Target
 
 IDS = ("local_index", "subgroup_id", "lane", "group_x", "group_y", "group_z")
 

@@ -13,7 +13,7 @@ from lanewise.emit.spirv.places import Place, Places
 from lanewise.emit.spirv.spv import Capability, MemoryAccess, MemorySemantics, Op, Scope
 from lanewise.ir.nodes import Access, Kernel, Order, Sync
 from lanewise.ir.walk import instructions, written_memories
-from lanewise.target import Target
+from lanewise.machine import Target
 
 # All work goes to one queue. Unlike Device, its scope needs no optional feature.
 SCOPES = {"subgroup": Scope.Subgroup, "workgroup": Scope.Workgroup, "device": Scope.QueueFamily}

@@ -12,7 +12,7 @@ from lanewise.errors import CompileError
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Value
 from lanewise.ir.walk import instructions
 from lanewise.layout import Source
-from lanewise.target import Target
+from lanewise.machine import Target
 
 _STORAGE = {
     "shared": StorageClass.Workgroup,

@@ -11,11 +11,11 @@ import numpy.typing as npt
 
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
+from lanewise.machine import Target
 from lanewise.runtime.base import Adapter, Program, Runtime
 from lanewise.runtime.cpu import compiler, threads
 from lanewise.runtime.cpu.compiler import assemble, default_target, toolchain
 from lanewise.runtime.cpu.memory import Heap
-from lanewise.target import Target
 
 __all__ = ["CpuRuntime", "adapters", "assemble", "default_target", "open_runtime", "toolchain"]
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lanewise.target import FEATURES, Target
+from lanewise.machine import FEATURES, Target
 
 DEFAULT_SUBGROUP_SIZE = 16
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64)

@@ -1,4 +1,4 @@
-"""Host memory for arrays. Large blocks are kept for a while, since touching fresh pages costs more than most kernels."""
+"""Host memory for arrays. Large blocks are reused, since fresh pages cost more than most kernels."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _BLOCKS_KEPT = 16
 
 
 class Heap:
-    """It takes no lock, as a finalizer may free in the middle of any method: each step is atomic by itself."""
+    """It takes no lock, as a finalizer may free in the middle of any method: each step is atomic."""
 
     def __init__(self) -> None:
         self._live: dict[int, npt.NDArray[np.uint8]] = {}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from lanewise.machine import Target
 from lanewise.runtime import nvrtc
 from lanewise.runtime.base import Adapter, Runtime
 from lanewise.runtime.cuda import driver
 from lanewise.runtime.cuda.device import CudaRuntime
 from lanewise.runtime.cuda.targets import default_target
-from lanewise.target import Target
 
 __all__ = ["adapters", "assemble", "default_target", "open_runtime", "toolchain"]
 

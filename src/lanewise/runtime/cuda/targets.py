@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanewise.target import FEATURES, Target
+from lanewise.machine import FEATURES, Target
 
 WARP = 32
 OLDEST = 75

@@ -15,13 +15,13 @@ import numpy.typing as npt
 
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
+from lanewise.machine import Target
 from lanewise.runtime.base import Program, Runtime
 from lanewise.runtime.pool import Pool
 from lanewise.runtime.vulkan.hardware import Gpu
 from lanewise.runtime.vulkan.memory import Memory
 from lanewise.runtime.vulkan.pipelines import Pipelines
 from lanewise.runtime.vulkan.queue import Queue
-from lanewise.target import Target
 
 _USUAL_MULTIPROCESSORS = 64
 

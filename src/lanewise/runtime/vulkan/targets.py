@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lanewise.machine import MAX_GROUPS, Target
 from lanewise.runtime.vulkan import vk
 from lanewise.runtime.vulkan.hardware import NARROW_TYPES, Gpu
-from lanewise.target import MAX_GROUPS, Target
 
 ARCH = "vulkan1.2"
 _USUAL_SUBGROUP, _LARGEST_SUBGROUP = 32, 64
