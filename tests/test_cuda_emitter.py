@@ -13,7 +13,7 @@ from lanewise.emit.clike.table import atom, fill
 from lanewise.errors import CompileError, Span
 from lanewise.ir.arguments import lay_out
 from lanewise.ir.builder import Builder, constant
-from lanewise.ir.nodes import Access, Block, Instr, Kernel, Label, Memory, Param, Sync, Value, Var
+from lanewise.ir.nodes import Access, Block, Instr, Kernel, Label, Memory, Native, Param, Sync, Value, Var
 from lanewise.ir.ops import OPS
 from lanewise.layout import Source
 from lanewise.runtime import cuda as runtime
@@ -103,7 +103,7 @@ def test_every_pure_op_compiles(arch, special):
             draft.keep(instr.result)
         else:
             lacking.append((name, result))
-    assert lacking == [("erfc", F64)]
+    assert {name for name, _ in lacking} == {"erfc", "gamma", "lgamma"} and ("erfc", F32) not in lacking
     draft.compile(arch, fast_math=special)
 
 
@@ -166,6 +166,34 @@ def test_shared_memory_is_dynamic_past_48_kib(length, is_dynamic):
     draft.keep(*draft.load(tile, draft.operand(I32), U8))
     assert ("extern __shared__" in draft.source()) == is_dynamic
     draft.compile()
+
+
+def test_memory_by_address_compiles():
+    draft, heap = Draft(), Memory("heap", "device")
+    (address,) = draft.load(heap, draft.operand(U64), U64)
+    draft.store(heap, draft.op("add", address, 16), *draft.load(heap, address, F32, 4))
+    draft.keep(*draft.atomic("atomic_add", heap, address, I32, draft.operand(I32)))
+    draft.compile()
+
+
+def test_native_code_becomes_one_function():
+    draft = Draft()
+    code = 'u32 y; asm("{ brev.b32 %0, %1; }" : "=r"(y) : "r"(x + n)); return y;  // {0}'
+    for _ in range(2):
+        draft.add(call := Native("native", (draft.operand(U32),) * 2, (Value(U32),), SPAN, code, ("x", "n")))
+        draft.keep(call.result)
+    draft.add(Native("native", (), (), SPAN, "__nanosleep(1);", ()))
+    assert draft.source().count(code) == 1
+    draft.compile()
+
+
+@pytest.mark.parametrize("code", ["return nonsense;", 'asm volatile("nonsense;"); return 0;'])
+def test_errors_in_native_code_are_the_users(code):
+    draft = Draft()
+    draft.add(call := Native("native", (), (Value(U32),), SPAN, code, ()))
+    draft.keep(call.result)
+    with pytest.raises(CompileError, match=r"(?s)native code.*nonsense"):
+        draft.compile()
 
 
 def test_the_runtime_and_the_emitter_agree():

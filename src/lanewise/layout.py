@@ -52,6 +52,10 @@ class Layout:
     shared_bytes: int
 
 
+NATIVE_FILE = "<native>"
+"""The file that generated source names for a user's own code, so that errors in it are told from ours."""
+
+
 class Code(NamedTuple):
     source: str | None
     binary: bytes | None

@@ -164,7 +164,7 @@ class _Graph:
                 causes = instr.args[1:]  # a shuffle's lane
                 if instr.op != "converged":
                     level = Uniformity.at(instr.scope)
-            case Instr(op="local_index" | "lane"):
+            case Instr(op="local_index" | "lane" | "native"):
                 level = Uniformity.VARYING
             case Instr(op="subgroup_id"):
                 level = Uniformity.SUBGROUP

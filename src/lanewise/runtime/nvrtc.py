@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from lanewise.errors import CompileError, DeviceError
+from lanewise.layout import NATIVE_FILE
 
 INSTALL = "pip install 'lanewise[cuda]'"
 
@@ -58,6 +59,8 @@ def compile_cubin(source: str, arch: str) -> bytes:
             known = ", ".join(f"sm_{number}" for number in architectures())
             raise ValueError(f"{version()} cannot compile for {arch!r}: it knows {known}")
         log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0\n")
+        if f'"{NATIVE_FILE}"' in source:
+            raise CompileError("NVRTC refused a kernel's native code", log.decode(errors="replace"))
         raise CompileError(
             f"NVRTC refused the code that Lanewise generated ({status.name}), which is a bug in Lanewise",
             f"please report it with this log\n{log.decode(errors='replace')}",

@@ -15,7 +15,7 @@ from lanewise.emit.clike import cuda_atomics
 from lanewise.emit.clike.cuda_ops import HELPERS, TABLE
 from lanewise.emit.clike.printer import Dialect, print_body
 from lanewise.errors import CompileError
-from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Param, Sync, VarAccess
+from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Native, Param, Sync, VarAccess
 from lanewise.ir.walk import instructions, memories
 from lanewise.layout import Code, Layout, Source
 from lanewise.machine import Target
@@ -34,6 +34,8 @@ typedef signed char i8; typedef short i16; typedef int i32; typedef long long i6
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
 typedef u16 f16; typedef float f32; typedef double f64;"""
 _PACK = "template <class T, int N> struct alignas(N * sizeof(T)) Pack { T at[N]; };"
+# A plain cast would give a generic pointer, and each access would test which memory it points to.
+_GLOBAL = "template <class T> __device__ inline T& global(u64 a) { return *(T*)__cvta_global_to_generic(a); }"
 _SUFFIXES = {I32: "", U32: "u", I64: "ll", U64: "ull"}
 
 # The passes have made sure that the whole group is there.
@@ -52,7 +54,7 @@ _BARE_COLLECTIVES["barrier", "subgroup"] = "__syncwarp(__activemask())"
 
 def supports(instr: Instr, target: Target) -> bool:
     match instr:
-        case VarAccess() | Access(op="load" | "store") | Sync(op="fence"):
+        case VarAccess() | Access(op="load" | "store") | Sync(op="fence") | Native():
             return True
         case Access():
             return instr.op.startswith("atomic_") and cuda_atomics.supports(instr)
@@ -91,6 +93,8 @@ def _hint(source: Source) -> str:
 class _Cuda(Dialect):
     goto = "goto {label};"
     progress = 'asm volatile("");'
+    function = "__device__ inline {result} {name}({parameters}) {{"
+    procedure = "__device__ inline void {name}({parameters}) {{"
 
     def __init__(self, kernel: Kernel, layout: Layout, target: Target) -> None:
         super().__init__(kernel)
@@ -102,7 +106,7 @@ class _Cuda(Dialect):
         """The name of each memory, and the element type with which it is declared."""
         self._helpers: dict[str, str] = {}
         for instr in instructions(kernel):
-            if isinstance(instr, Access) and instr.memory not in self._arrays:
+            if isinstance(instr, Access) and instr.memory not in self._arrays and not instr.memory.by_address:
                 self._arrays[instr.memory] = self._name(instr.memory, instr.type)
 
     def source(self) -> str:
@@ -120,6 +124,7 @@ class _Cuda(Dialect):
             f"constexpr u32 subgroup_size = {self.kernel.subgroup_size};",
             *self._helpers.values(),
             *(self._table(memory) for memory in self._arrays if memory.space == "constant"),
+            *self.native_functions(),
             "",
             "struct alignas(8) Arguments {",
             *fields,
@@ -171,8 +176,7 @@ class _Cuda(Dialect):
         return template
 
     def _access(self, access: Access) -> str:
-        array, declared = self._arrays[access.memory]
-        element = (array if declared is access.type else f"(({access.type}*){array})") + "[{0}]"
+        element = self._element(access)
         values = [f"{{{number}}}" for number in range(1, len(access.args))]
         if access.op.startswith("atomic_"):
             return f"{cuda_atomics.define(access, self._helpers)}({', '.join([f'&{element}', *values])})"
@@ -182,6 +186,13 @@ class _Cuda(Dialect):
         self._helpers["Pack"] = _PACK
         pack = f"*(Pack<{access.type}, {count}>*)&{element}"
         return pack if access.op == "load" else pack + " = {{" + ", ".join(values) + "}}"
+
+    def _element(self, access: Access) -> str:
+        if access.memory.by_address:
+            self._helpers["global"] = _GLOBAL
+            return f"global<{access.type}>({{0}})"
+        array, declared = self._arrays[access.memory]
+        return (array if declared is access.type else f"(({access.type}*){array})") + "[{0}]"
 
     def _name(self, memory: Memory, accessed_as: Scalar) -> tuple[str, Scalar]:
         if memory.source is not None:

@@ -23,6 +23,7 @@ from lanewise.ir.nodes import (
     Kernel,
     Label,
     Loop,
+    Native,
     Param,
     Statement,
     Value,
@@ -31,8 +32,10 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.ops import OPS
 from lanewise.ir.walk import bodies, operands, walk
+from lanewise.layout import NATIVE_FILE
 
 _LONGEST_INLINED = 60
+_UNNAMED = "\0"
 
 
 class Names:
@@ -62,10 +65,16 @@ class Dialect(ABC):
     goto = ""
     """Takes a `{label}`. Without it, a `Break` must leave the innermost loop or the kernel."""
     has_line_directives = True
+    function = "{result} {name}({parameters}) {{"
+    """Opens the function that holds a piece of native code."""
+    procedure = "void {name}({parameters}) {{"
+    function_parameter = "{type} {name}"
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.names = Names()
+        self.natives: dict[str, str] = {}
+        """The names of the functions that hold native code, by their text with no name in it."""
 
     def type(self, type: Scalar) -> str:
         return type.name
@@ -78,7 +87,27 @@ class Dialect(ABC):
 
     @abstractmethod
     def template(self, instr: Instr) -> str:
-        """The expression for any instruction but `read` and `write`, as `table.py` describes."""
+        """The expression for any instruction but `read`, `write` and `native`, as `table.py` describes."""
+
+    def native(self, instr: Native) -> str:
+        """The template of a call to the user's code."""
+        parameters = ", ".join(
+            self.function_parameter.format(type=self.type(arg.type), name=name)
+            for name, arg in zip(instr.parameters, instr.args, strict=True)
+        )
+        result = self.type(instr.result.type) if instr.results else ""
+        opening = (self.function if result else self.procedure).format(
+            result=result, name=_UNNAMED, parameters=parameters
+        )
+        origin = f'#line 1 "{NATIVE_FILE}"\n' if self.has_line_directives else ""
+        text = f"{origin}{opening}\n{instr.code}\n}}"
+        if text not in self.natives:
+            self.natives[text] = self.names.fresh("native")
+        return f"{self.natives[text]}({', '.join(f'{{{n}}}' for n in range(len(instr.args)))})"
+
+    def native_functions(self) -> list[str]:
+        """After `print_body`, the definitions that must come before the entry point."""
+        return [text.replace(_UNNAMED, name, 1) for text, name in self.natives.items()]
 
 
 def print_body(dialect: Dialect) -> list[str]:
@@ -208,7 +237,8 @@ class _Printer:
             type = operand_type(instr)
             types = {"T": type, "U": type.unsigned, "R": instr.result.type}
         names = {letter: self.dialect.type(type) for letter, type in types.items()}
-        return fill(self.dialect.template(instr), *map(self._text, instr.args), **names)
+        template = self.dialect.native(instr) if isinstance(instr, Native) else self.dialect.template(instr)
+        return fill(template, *map(self._text, instr.args), **names)
 
     def _define(self, instr: Instr, text: Text) -> None:
         if not instr.results:

@@ -25,7 +25,9 @@ def fence(code: Subgroup, instr: Sync) -> None:
         code.do(f"fence {instr.order}")
 
 
-def atomic(code: Subgroup, instr: Access, address: str, args: Sequence[Lanes], used: bool) -> list[Lanes]:
+def atomic(
+    code: Subgroup, instr: Access, address: str | None, args: Sequence[Lanes], used: bool
+) -> list[Lanes]:
     """`used` says whether anything reads the old value."""
     type, op, index = instr.type, instr.op.removeprefix("atomic_"), args[0]
     apply = _plain if instr.memory.space == "shared" else _locked

@@ -100,7 +100,9 @@ class Instructions:
             return code.lane()
         return Lanes(I32, "%first_index", 1, multiple=code.width, natural=True)
 
-    def _address(self, memory: Memory) -> str:
+    def _address(self, memory: Memory) -> str | None:
+        if memory.by_address:
+            return None
         if memory not in self._addresses and memory not in self._frame_offsets:
             self._allocate(memory)
         return self._addresses.get(memory) or self.code.in_frame(self._frame_offsets[memory])

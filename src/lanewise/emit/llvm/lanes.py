@@ -181,7 +181,10 @@ class Subgroup(Function):
             self._buffers[key] = self.slot(key[0]).name
         return self._buffers[key]
 
-    def offset(self, type: Scalar, address: str, index: str, index_type: str = "i32") -> str:
+    def offset(self, type: Scalar, address: str | None, index: str, index_type: str = "i32") -> str:
+        """A pointer to an element. With no `address`, the index is itself one."""
+        if address is None:
+            return self.cast("inttoptr", index_type, index, "ptr")
         return self.let("ptr", f"getelementptr {element(type)}, ptr {address}, {index_type} {index}")
 
     @contextmanager

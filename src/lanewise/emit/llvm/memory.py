@@ -21,10 +21,17 @@ class Transfer:
     """One load or store of `count` neighbouring elements in each lane."""
 
     def __init__(
-        self, code: Subgroup, address: str, index: Lanes, type: Scalar, count: int, stored: Sequence[Lanes]
+        self,
+        code: Subgroup,
+        address: str | None,
+        index: Lanes,
+        type: Scalar,
+        count: int,
+        stored: Sequence[Lanes],
     ) -> None:
         self.code = code
         self.address = address
+        """Of element 0. None where the index is an address in bytes."""
         self.index = index
         self.type = type
         self.count = count
@@ -37,14 +44,15 @@ class Transfer:
         if index.uniform:
             scalars = self._one_lane(index.text, [code.scalar(value) for value in self.stored])
             return [Lanes(self.type, scalar, 0) for scalar in scalars]
-        stride = index.likely_stride
-        if stride is None or not self.count <= stride <= _MAX_STRIDE:
+        step = index.likely_stride or 0
+        stride, uneven = divmod(step, 1 if self.address else self.type.size)
+        if uneven or not self.count <= stride <= _MAX_STRIDE:
             vectors = self._scattered()
         elif index.stride is not None:
             vectors = self._contiguous(index.text, stride)
         else:
             base = code.pick(index, "0")
-            differs = compute(code, "ne", BOOL, index, Lanes(index.type, base, stride))
+            differs = compute(code, "ne", BOOL, index, Lanes(index.type, base, step))
             regular = partial(self._contiguous, base, stride)
             vectors = self._either(code.any(code.active(differs.text)), self._scattered, regular)
         return [Lanes(self.type, text) for text in vectors]
@@ -110,11 +118,17 @@ class Transfer:
         if type.size < 4 or not code.has("avx512f"):
             return self._lane_by_lane()
         wide, pointers = code.wide(type), vector(code.width, "ptr")
-        suffix, indices = f"{mangle(wide)}.{mangle(pointers)}", code.spread(self.index)
+        suffix = f"{mangle(wide)}.{mangle(pointers)}"
+        kind, indices = element(type), f"{code.wide(self.index.type)} {code.spread(self.index)}"
+        firsts = code.let(
+            pointers,
+            f"getelementptr {kind}, ptr {self.address}, {indices}"
+            if self.address
+            else f"inttoptr {indices} to {pointers}",
+        )
         loaded = []
         for n in range(self.count):
-            start = code.offset(type, self.address, str(n)) if n else self.address
-            places = f"getelementptr {element(type)}, ptr {start}, {code.wide(self.index.type)} {indices}"
+            places = f"getelementptr {kind}, {pointers} {firsts}, i32 {n}"
             where = (
                 (pointers, code.let(pointers, places)),
                 ("i32", str(type.size)),
