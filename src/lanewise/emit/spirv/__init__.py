@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from lanewise.dtypes import U64
+from lanewise.emit.fusion import fuse_products
 from lanewise.emit.spirv import arithmetic, memory
 from lanewise.emit.spirv.function import Function
-from lanewise.emit.spirv.fusion import fuse_products
 from lanewise.emit.spirv.inputs import IDS
 from lanewise.emit.spirv.module import Module
 from lanewise.emit.spirv.spv import Capability, ExecutionMode
@@ -45,7 +45,7 @@ def _has_types(instr: Instr, target: Target) -> bool:
 
 
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
-    module = Module()
+    module = Module(has_int64=target.supports("i64") and "word_pairs" not in target.traits)
     module.mode(ExecutionMode.LocalSize, layout.threads, 1, 1)
     if kernel.hardware_subgroups and target.subgroups == "reconverging":
         module.require(extension="SPV_KHR_maximal_reconvergence")
