@@ -1,5 +1,6 @@
 """Every op that the SPIR-V emitter claims, against its meaning in `ir.ops`, on the driver under test."""
 
+import dataclasses
 import struct
 
 import numpy as np
@@ -16,13 +17,14 @@ from lanewise.ir.ops import OPS, evaluate
 from lanewise.ir.verifier import verify
 from lanewise.layout import Source
 from lanewise.passes.narrow import widen_narrow_types
+from lanewise.passes.word_pairs import split_wide_integers
 
 SPAN = Span(__file__, 1, 0, None, "test")
 THREADS = 64
 EXACT_OPS = [name for name, op in OPS.items() if op.meaning and name != "rsqrt"]
 
 
-def apply(runtime, name, cases):
+def apply(runtime, target, name, cases):
     """Runs one kernel that applies the op to each (operands, result type), and gives the results."""
     builder, arrays, outputs = Builder(SPAN), {}, []
 
@@ -46,11 +48,13 @@ def apply(runtime, name, cases):
         outputs.append((address, data))
 
     kernel = Kernel(name, Block(Label(), builder.statements, SPAN), (THREADS,), 4, hardware_subgroups=False)
-    if "words_only" in runtime.target.traits:
+    if "words_only" in target.traits:
         kernel = widen_narrow_types(kernel)
+    if "word_pairs" in target.traits:
+        kernel = split_wide_integers(kernel)
     verify(kernel)
     layout = lay_out(kernel)
-    program = runtime.load(spirv.emit(kernel, layout, runtime.target).binary, layout)
+    program = runtime.load(spirv.emit(kernel, layout, target).binary, layout)
     addresses = [arrays[slot.source.argument] for slot in layout.slots]
     program(COUNT // THREADS, 1, 1, struct.pack(f"<{len(addresses)}Q", *addresses))
     for address, data in outputs:
@@ -66,18 +70,20 @@ def may_flush(data, target):
     return (data != 0) & (abs(data) < np.finfo(data.dtype).tiny)
 
 
+@pytest.mark.parametrize("traits", [(), ("words_only", "word_pairs")], ids=["as it is", "only words"])
 @np.errstate(all="ignore")
-def test_ops_mean_what_the_table_says(device):
+def test_ops_mean_what_the_table_says(device, traits):
     if device.runtime.target.name != "spirv":
         pytest.skip("not Vulkan")
     target, rng, wrong = device.runtime.target, np.random.default_rng(1), []
+    target = dataclasses.replace(target, traits=target.traits.union(traits))
     for name in EXACT_OPS:
         cases = [
             ([samples(type, position, rng) for position, type in enumerate(types)], result)
             for types, result in signatures(name)
             if spirv.supports(Instr(name, tuple(map(Value, types)), (Value(result),), SPAN), target)
         ]
-        outputs = apply(device.runtime, name, cases) if cases else []
+        outputs = apply(device.runtime, target, name, cases) if cases else []
         for (operands, result), output in zip(cases, outputs, strict=True):
             expected = evaluate(name, result, operands)
             same = output == expected

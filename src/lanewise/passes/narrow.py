@@ -124,6 +124,9 @@ class _Widener:
 
 def _locate(builder: Builder, memory: Memory, index: Value, type: Scalar) -> tuple[Value, Value]:
     """The word that holds an element, counted from the one that holds element 0, and its first bit there."""
+    if memory.by_address:
+        byte = builder.op("and", builder.op("low_word", index), 3)
+        return builder.op("and", index, ~3), builder.op("mul", byte, 8)
     per_word = 4 // type.size
     byte = builder.op("mul", builder.convert(builder.op("and", index, per_word - 1), U32), type.size)
     if memory.source:

@@ -29,6 +29,7 @@ from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
 from lanewise.passes.simplify import simplifier
 from lanewise.passes.simplify.dead_code import remove_dead_code
+from lanewise.passes.word_pairs import split_wide_integers
 
 __all__ = ["Backend", "check_shared_memory", "lower", "stages"]
 
@@ -69,6 +70,9 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     yield "fallbacks", lambda k: expand_unsupported(k, backend, simplify)
     if "words_only" in target.traits:
         yield "narrow", widen_narrow_types
+    if "word_pairs" in target.traits:
+        yield "word pairs", split_wide_integers
+        yield "fallbacks for words", lambda k: expand_unsupported(k, backend, remove_dead_code)
     if "loop_limit" in target.traits:
         yield "loop limit", detect_cut_loops
     yield "grid", lambda k: offset_groups(k, target)

@@ -108,15 +108,15 @@ def _convert(site: Site, x: Id) -> Id:
 
 def _word(site: Site, x: Id) -> Id:
     module, argument = site.module, site.instr.args[0]
-    # Without 64-bit integers, an address arrives as two words already.
-    if argument.type.is_float or site.target.supports("i64"):
+    if argument.type.is_float or module.has_int64:
         x = module.op(Op.Bitcast, module.vector(U32, 2), x)
     return module.extract(U32, x, int(site.instr.op == "high_word"))
 
 
 def _from_words(site: Site, low: Id, high: Id) -> Id:
     words = site.module.op(Op.CompositeConstruct, site.module.vector(U32, 2), low, high)
-    return site.module.op(Op.Bitcast, site.result, words)
+    is_pair = site.result.is_integer and not site.module.has_int64
+    return words if is_pair else site.module.op(Op.Bitcast, site.result, words)
 
 
 def _fma(site: Site, *operands: Id) -> Id:

@@ -51,7 +51,7 @@ class Function:
         # Lavapipe loads from an address that is the same in all lanes even where no lane is active.
         zero = self._zero if "eager_uniform_loads" in target.traits else None
         places = Places(module, kernel, target, self._value, self._arguments, zero)
-        self._accesses = Accesses(module, kernel, places)
+        self._accesses = Accesses(module, kernel, target, places)
 
     def write(self, statements: list[Statement], then: Id | None = None) -> None:
         """Ends by branching to `then`, or by returning, unless the statements leave on their own."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dtypes import BOOL, U32, U64
+from lanewise.dtypes import BOOL, U32
 from lanewise.emit.spirv.module import Id, Module
 from lanewise.emit.spirv.spv import BuiltIn, Capability, Decoration, MemoryAccess, Op, StorageClass
 from lanewise.ir.nodes import Kernel
@@ -13,14 +13,10 @@ IDS = ("local_index", "subgroup_id", "lane", "group_x", "group_y", "group_z")
 
 
 def read_arguments(module: Module, layout: Layout, target: Target) -> dict[Source, Id]:
-    """Without 64-bit integers, an address is a vector of two words."""
     if not layout.slots:
         return {}
     words = module.vector(U32, 2)
-    types = [
-        words if slot.type is U64 and not target.supports("i64") else module.scalar(slot.type)
-        for slot in layout.slots
-    ]
+    types = [module.scalar(slot.type) for slot in layout.slots]
     block = module.block([(type, slot.offset) for type, slot in zip(types, layout.slots, strict=True)])
 
     def read(storage: StorageClass, base: Id, type: Id, member: int, *access: int) -> Id:

@@ -60,9 +60,10 @@ def supports(access: Access, target: Target) -> bool:
 
 
 class Accesses:
-    def __init__(self, module: Module, kernel: Kernel, places: Places) -> None:
+    def __init__(self, module: Module, kernel: Kernel, target: Target, places: Places) -> None:
         self._module = module
         self._places = places
+        self._in_lockstep = "lockstep_subgroups" in target.traits
         ordered = (i for i in instructions(kernel) if isinstance(i, Access | Sync) and i.order != "relaxed")
         writes_device = any(memory.space == "device" for memory in written_memories(kernel))
         self._orders_device = writes_device and any(ordered)
@@ -128,7 +129,11 @@ class Accesses:
         scratch_only = _ORDERS[True, True] | MemorySemantics.WorkgroupMemory
         scope = self._module.word(SCOPES[barrier.scope])
         semantics = self._semantics(barrier.order) or scratch_only
-        self._module.do(Op.ControlBarrier, scope, scope, self._module.word(semantics))
+        if barrier.scope == "subgroup" and self._in_lockstep:
+            # Lavapipe would wait for the whole workgroup, and lose the subgroups that come here less often.
+            self._module.do(Op.MemoryBarrier, scope, self._module.word(semantics))
+        else:
+            self._module.do(Op.ControlBarrier, scope, scope, self._module.word(semantics))
 
     def _semantics(self, order: Order, *, reads: bool = True, writes: bool = True) -> int:
         acquires, releases = (

@@ -46,7 +46,9 @@ def _string(text: str) -> array[int]:
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, has_int64: bool) -> None:
+        self.has_int64 = has_int64
+        """Without it, the only 64-bit integers are arguments and addresses, each a vector of two words."""
         self._bound = 1
         self._capabilities = {
             Capability.Shader,
@@ -101,6 +103,8 @@ class Module:
             return known
         if type is BOOL:
             result = self.type(Op.TypeBool)
+        elif self._is_pair(type):
+            result = self.vector(U32, 2)
         else:
             result = (
                 self.type(Op.TypeFloat, type.bits) if type.is_float else self.type(Op.TypeInt, type.bits, 0)
@@ -138,7 +142,12 @@ class Module:
         bits = int(np.array(value, type.numpy).view(type.unsigned.numpy)) if type.is_float else int(value)
         bits %= 1 << type.bits
         words = (bits & 0xFFFFFFFF, bits >> 32) if type.bits == 64 else (bits,)
+        if self._is_pair(type):
+            return self.declare(Op.ConstantComposite, self.scalar(type), *map(self.word, words))
         return self.declare(Op.Constant, self.scalar(type), *words)
+
+    def _is_pair(self, type: Scalar) -> bool:
+        return type.bits == 64 and type.is_integer and not self.has_int64
 
     def word(self, value: int) -> Id:
         return self.constant(U32, value)

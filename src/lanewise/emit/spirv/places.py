@@ -46,7 +46,6 @@ class Places:
         """Declares the kernel's memories. It must be called in the entry block."""
         self._module = module
         self._value = value
-        self._has_i64 = target.supports("i64")
         self._varying_zero = varying_zero
         self._definitions = {result: instr for instr in instructions(kernel) for result in instr.results}
         accesses = [instr for instr in instructions(kernel) if isinstance(instr, Access)]
@@ -69,7 +68,7 @@ class Places:
                 self._roots[memory] = self._device_root(arguments[memory.source], target)
             elif memory.space == "shared" and self._has_views:
                 self._offsets[memory], end = end, end + memory.size
-            else:
+            elif not memory.by_address:
                 self._roots[memory] = self._declare(memory)
 
     def of(self, access: Access, type: Scalar) -> list[Place]:
@@ -77,14 +76,12 @@ class Places:
         module, memory, index, count = self._module, access.memory, access.args[0], width(access)
         if memory.space == "device":
             pointer = module.pointer(StorageClass.PhysicalStorageBuffer, module.vector(type, count))
-            address = self._address(self._roots[memory], index, type.size)
-            return [
-                Place(
-                    module.op(Op.ConvertUToPtr if self._has_i64 else Op.Bitcast, pointer, address),
-                    type,
-                    count,
-                )
-            ]
+            if memory.by_address:
+                address = self._varied(self._value(index))
+            else:
+                address = self._address(self._roots[memory], index, type.size)
+            cast = Op.ConvertUToPtr if module.has_int64 else Op.Bitcast
+            return [Place(module.op(cast, pointer, address), type, count)]
 
         type, storage = self._stored_type(memory), _STORAGE[memory.space]
         if memory in self._offsets:
@@ -129,7 +126,7 @@ class Places:
     def _address(self, root: Id, index: Value, size: int) -> Id:
         # Not OpPtrAccessChain: drivers may compute its byte offset in 32 bits.
         module = self._module
-        if not self._has_i64:
+        if not module.has_int64:
             word, shift = self._value(index), size.bit_length() - 1
             low = module.op(Op.ShiftLeftLogical, U32, word, module.word(shift))
             high = module.op(Op.ShiftRightArithmetic, U32, word, module.word(min(32 - shift, 31)))
@@ -154,13 +151,14 @@ class Places:
         module = self._module
         if "words_only" in target.traits:
             # passes/narrow.py counts from the word that holds the first element.
-            words = module.vector(U32, 2)
-            mask = module.declare(Op.ConstantComposite, words, module.word(~3), module.word(~0))
-            type, mask = (module.scalar(U64), module.constant(U64, ~3)) if self._has_i64 else (words, mask)
-            address = module.op(Op.BitwiseAnd, type, address, mask)
+            address = module.op(Op.BitwiseAnd, U64, address, module.constant(U64, ~3))
+        return self._varied(address)
+
+    def _varied(self, address: Id) -> Id:
+        module = self._module
         if not self._varying_zero:
             return address
-        if self._has_i64:
+        if module.has_int64:
             return module.op(Op.IAdd, U64, address, module.op(Op.UConvert, U64, self._varying_zero))
         return self._add_words(address, self._varying_zero, module.word(0))
 

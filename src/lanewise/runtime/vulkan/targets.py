@@ -17,7 +17,8 @@ _SUBGROUP_OPERATIONS = (
     | vk.SUBGROUP_FEATURE_BALLOT_BIT
     | vk.SUBGROUP_FEATURE_SHUFFLE_BIT
 )
-_FEATURES = {"f64": "shaderFloat64", "i64": "shaderInt64", "atomic64": "shaderBufferInt64Atomics"}
+_ALWAYS = frozenset(("i64", "acquire_release"))
+_FEATURES = {"f64": "shaderFloat64", "atomic64": "shaderBufferInt64Atomics"}
 _TRAITS = {
     "shared_atomic64": "shaderSharedInt64Atomics",
     "atomic_add_f32": "shaderBufferFloat32AtomicAdd",
@@ -36,7 +37,7 @@ def default_target(arch: str | None = None, subgroup_size: int | None = None) ->
         arch=ARCH,
         subgroup_size=subgroup_size or _USUAL_SUBGROUP,
         subgroups="plain",
-        features=frozenset((*_FEATURES, "acquire_release")),
+        features=_ALWAYS.union(_FEATURES),
         max_workgroup=1024,
         max_shared_bytes=32 * 1024,
         max_groups=(65535, 65535, 65535),
@@ -60,7 +61,7 @@ def make_target(gpu: Gpu, subgroup_size: int | None, emulate: bool) -> Target:
         arch=ARCH,
         subgroup_size=size,
         subgroups="emulated" if emulate else "reconverging" if reconverges else "plain",
-        features=frozenset(features | {"acquire_release"}),
+        features=_ALWAYS | features,
         max_workgroup=threads,
         max_shared_bytes=limits.maxComputeSharedMemorySize,
         max_groups=(x, y, z),
@@ -88,6 +89,8 @@ def _can_require_size(gpu: Gpu) -> bool:
 
 def _abilities(gpu: Gpu) -> Iterator[str]:
     yield from (trait for trait, feature in _TRAITS.items() if feature in gpu.features)
+    if "shaderInt64" not in gpu.features:
+        yield from ("word_pairs", "words_only")
     if NARROW_TYPES - gpu.features:
         yield "words_only"
     if gpu.limits.maxPushConstantsSize >= 256:
@@ -120,7 +123,7 @@ def _faults(gpu: Gpu) -> Iterator[str]:
     if gpu.is_software:
         yield "trapping_division"
     if gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE:
-        yield from ("eager_uniform_loads", "nesting_limit")
+        yield from ("eager_uniform_loads", "nesting_limit", "lockstep_subgroups")
         # Older releases leave `driverVersion` at 1.
         release = re.search(r"Mesa (\d+)", gpu.driver_info)
         if not release or int(release[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT:
