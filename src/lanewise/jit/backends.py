@@ -71,6 +71,7 @@ BACKENDS = (
         entry_point="lanewise_main",
     ),
     Backend("vulkan", "spirv", "runtime.vulkan", "emit.spirv", gpu=True),
+    Backend("opencl", "opencl", "runtime.opencl", "emit.clike.opencl", gpu=True, entry_point="lanewise_main"),
     Backend("cpu", "llvm", "runtime.cpu", "emit.llvm", assembles=True),
     Backend("check", "check", "check.runtime", None, max_subgroup_size=128),
 )

@@ -69,7 +69,7 @@ def prepare_to_interpret(kernel: Kernel, target: Target) -> Layout:
     if os.environ.get("LANEWISE_VERIFY") == "1":
         verify(kernel)
     pipeline.check_shared_memory(kernel, target)
-    return lay_out(kernel)
+    return lay_out(kernel, describe=True)
 
 
 def cache_key(kernel: Kernel, backend: Backend, target: Target) -> str:
@@ -111,7 +111,7 @@ def assemble(code: Code, backend: Backend, target: Target) -> bytes:
     if code.binary is not None:
         return code.binary
     assert code.source is not None
-    return backend.api.assemble(code.source, target)
+    return backend.api.assemble(code.source, target) if backend.assembles else code.source.encode()
 
 
 def user_shared_memory(kernel: Kernel) -> list[Memory]:

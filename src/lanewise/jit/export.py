@@ -60,7 +60,7 @@ def export(
         kernel = compiler.translate(definition.function, specialization, target).kernel
         kernel, layout, code = compiler.lower(kernel, backend, target)
         try:
-            binary = compiler.assemble(code, backend, target)
+            binary = compiler.assemble(code, backend, target) if backend.assembles else code.binary
         except DeviceError:
             binary = None
 

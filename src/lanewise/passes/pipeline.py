@@ -56,7 +56,7 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     # Before predication, since the exits and votes that it adds are control flow like any other.
     yield "faults", lambda k: lower_reports(k, backend.supports, goes_on)
     yield "hints", simplified(strip_hints)
-    if emulated:
+    if emulated or "lockstep_subgroups" in target.traits:
         yield "predicate", simplified(lambda k: predicate(k, "workgroup", ("workgroup", "subgroup")))
     else:
         # The wider group first: its guards are divergent branches, which may hold subgroup collectives.

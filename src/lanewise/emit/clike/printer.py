@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from lanewise.dtypes import Scalar
 from lanewise.emit.clike.table import Text, atom, fill, operand_type
-from lanewise.errors import Span
+from lanewise.errors import CompileError, Span
 from lanewise.ir.builder import constant
 from lanewise.ir.nodes import (
     Block,
@@ -25,14 +25,16 @@ from lanewise.ir.nodes import (
     Loop,
     Native,
     Param,
+    Space,
     Statement,
     Value,
     Var,
     VarAccess,
 )
 from lanewise.ir.ops import OPS
-from lanewise.ir.walk import bodies, operands, walk
-from lanewise.layout import NATIVE_FILE
+from lanewise.ir.walk import bodies, memories, operands, walk
+from lanewise.layout import NATIVE_FILE, Layout, Source
+from lanewise.machine import Target
 
 _LONGEST_INLINED = 60
 _UNNAMED = "\0"
@@ -51,13 +53,24 @@ class Names:
         return f"{stem}_{self._uses[stem] - 1}"
 
 
+def _hint(source: Source) -> str:
+    match source.role:
+        case "array" | "value":
+            return source.argument
+        case "grid" | "groups" | "base":
+            return f"{source.role} {'xyz'[source.part]}"
+        case "shape" | "stride":
+            return f"{source.argument} {source.role}{source.part}"
+    return f"{source.argument} {source.role}"
+
+
 class Dialect(ABC):
     """One language, for one kernel. The templates are C's, for dialects to override."""
 
     value = "{type} {name} = {value};"
     variable = "{type} {name} = {value};"
     several = "auto {name} = {value};"
-    """Holds the results of an instruction that has more than one, each then named by `component`."""
+    """Holds the `{count}` results of an instruction that has more than one, each named by `component`."""
     component = "{name}.at[{number}]"
     loop = "for (;;) {"
     progress = ""
@@ -75,6 +88,10 @@ class Dialect(ABC):
         self.names = Names()
         self.natives: dict[str, str] = {}
         """The names of the functions that hold native code, by their text with no name in it."""
+
+    def fields(self, layout: Layout) -> dict[Source, str]:
+        """A name for each slot of the argument block."""
+        return {slot.source: self.names.fresh(_hint(slot.source)) for slot in layout.slots}
 
     def type(self, type: Scalar) -> str:
         return type.name
@@ -108,6 +125,21 @@ class Dialect(ABC):
     def native_functions(self) -> list[str]:
         """After `print_body`, the definitions that must come before the entry point."""
         return [text.replace(_UNNAMED, name, 1) for text, name in self.natives.items()]
+
+
+def has_types(instr: Instr, target: Target) -> bool:
+    types = (value.type for value in (*instr.args, *instr.results))
+    return all(target.supports("f64" if type.is_float else "i64") for type in types if type.bits == 64)
+
+
+def check_size(kernel: Kernel, space: Space, limit: int, who: str) -> None:
+    """Refuses local arrays, or captured ones, that together take more than `limit` bytes."""
+    arrays = [memory for memory in memories(kernel) if memory.space == space]
+    if (size := sum(memory.size for memory in arrays)) > limit:
+        kind = "captured" if space == "constant" else space
+        span = max(arrays, key=lambda memory: memory.size).span or kernel.body.span
+        message = f"{kind} arrays take {size:,} bytes, and {who} allows {limit:,}"
+        raise CompileError(message, "pass a device array instead", span)
 
 
 def print_body(dialect: Dialect) -> list[str]:
@@ -168,6 +200,10 @@ class _Printer:
                     self._define(statement, atom(self._variables[var]))
                 case VarAccess(var=var, args=(value,)):
                     self._write(f"{self._variables[var]} = {self._text(value).bare};", statement.span)
+                case Instr(results=(result,)) if (
+                    OPS[statement.op].effect == "pure" and not self._uses[result]
+                ):
+                    pass
                 case Instr(results=(result,)) if (
                     OPS[statement.op].effect == "pure"
                     and self._uses[result] == 1
@@ -249,7 +285,8 @@ class _Printer:
             self._declare(self.dialect.value, instr.result.type, name, text, instr.span)
             self._texts[instr.result] = atom(name)
             return
-        self._declare(self.dialect.several, instr.result.type, name, text, instr.span)
+        several = self.dialect.several.replace("{count}", str(len(instr.results)))
+        self._declare(several, instr.result.type, name, text, instr.span)
         for number, result in enumerate(instr.results):
             self._texts[result] = atom(self.dialect.component.format(name=name, number=number))
 

@@ -32,6 +32,17 @@ def operand_type(instr: Instr) -> Scalar:
 class Table:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, Variant, Scalar, Scalar | None], str] = {}
+        self.helpers: dict[str, str] = {}
+        """Definitions of the functions that templates call, by name."""
+
+    def needed(self, text: str) -> dict[str, str]:
+        """The helpers that `text` calls, each after those that it calls itself."""
+        found: dict[str, str] = {}
+        for name in re.findall(r"(\w+)\(", text):
+            if name in self.helpers and name not in found:
+                found |= self.needed(self.helpers[name].replace(f"{name}(", "", 1))
+                found[name] = self.helpers[name]
+        return found
 
     def add(self, ops: str, types: str, template: str, *, to: str = "", variant: Variant = "") -> None:
         """`ops`, `types` and `to`, the result types of a conversion, are lists of names.
@@ -54,6 +65,30 @@ class Table:
         )
         variant: Variant = "strict" if instr.strict else "fast" if fast_math else ""
         return self._rows.get((op.name, variant, *types)) or self._rows.get((op.name, "", *types))
+
+
+def operators() -> Table:
+    """A table with the rows that C, HLSL and WGSL spell alike."""
+    table = Table()
+    for op, sign in {
+        "add": "+",
+        "sub": "-",
+        "mul": "*",
+        "eq": "==",
+        "ne": "!=",
+        "lt": "<",
+        "le": "<=",
+    }.items():
+        table.add(op, NUMBERS, f"{{0}} {sign} {{1}}")
+    for op, sign in {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"}.items():
+        table.add(op, INTEGERS, f"{{0}} {sign} {{1}}")
+    for op, sign in {"and": "&&", "or": "||", "xor": "!="}.items():
+        table.add(op, "bool", f"{{0}} {sign} {{1}}")
+    table.add("neg", NUMBERS, "-{0}")
+    table.add("not", INTEGERS, "~{0}")
+    table.add("not", "bool", "!{0}")
+    table.add("min max", INTEGERS, "{op}({0}, {1})")
+    return table
 
 
 class Text(NamedTuple):

@@ -1,0 +1,92 @@
+"""OpenCL's atomics, each a small function on bits. Float arithmetic is left to the prelude's loops."""
+
+from __future__ import annotations
+
+from lanewise.dtypes import Scalar
+from lanewise.emit.clike.opencl_ops import C_TYPES
+from lanewise.ir.nodes import Access, Order, Scope, Sync
+from lanewise.machine import Target
+
+_SCOPES = {
+    "subgroup": "memory_scope_work_group",
+    "workgroup": "memory_scope_work_group",
+    "device": "memory_scope_device",
+    "system": "memory_scope_all_svm_devices",
+}
+_ON_BITS = ("atomic_load", "atomic_store", "atomic_exchange", "atomic_cas")
+
+
+def supports(instr: Access | Sync, target: Target) -> bool:
+    if isinstance(instr, Access) and (
+        not instr.op.startswith("atomic_")
+        or (instr.type.is_float and instr.op not in _ON_BITS)
+        or (instr.type.bits == 64 and not target.supports("atomic64"))
+    ):
+        return False
+    if instr.scope == "system" and not target.supports("system_scope"):
+        return False
+    return instr.order == "relaxed" or target.supports("acquire_release")
+
+
+def fence(order: Order, scope: Scope, target: Target) -> str:
+    if "scoped_atomics" in target.traits:
+        flags = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"
+        return f"atomic_work_item_fence({flags}, memory_order_{order}, {_SCOPES[scope]})"
+    if order == "relaxed":
+        return "(void)0"
+    # `mem_fence` reaches only the workgroup there.
+    return f'__asm__ volatile("fence.acq_rel.{"gpu" if scope == "device" else "cta"};" ::: "memory")'
+
+
+def define(access: Access, space: str, target: Target, helpers: dict[str, str]) -> str:
+    """Adds a function for `access` to `helpers`, and gives its name. It takes a pointer and the operands."""
+    op, type = access.op.removeprefix("atomic_"), access.type
+    bits = type.unsigned if type.is_float else type
+    operands = {"load": "", "cas": "ab"}.get(op, "a")
+    if "scoped_atomics" in target.traits:
+        statements = [_scoped(op, space, bits, access.scope)]
+    else:
+        statements = [_unscoped(op, space, bits, "ptx" in target.traits)]
+    # An ordered atomic would order only its own address space. A fence orders both.
+    if access.order in ("release", "acq_rel") and op != "load":
+        statements.insert(0, f"{fence('release', access.scope, target)};")
+    if access.order in ("acquire", "acq_rel") and op != "store":
+        statements.append(f"{fence('acquire', access.scope, target)};")
+    name = f"{op}_{access.order}_{access.scope}_{space.strip('_')}_{type}"
+    parameters = ", ".join([f"{space} {type}* place", *(f"{type} {each}_value" for each in operands)])
+    lines = [
+        f"{'void' if op == 'store' else type} {name}({parameters}) {{",
+        *(f"{bits} {each} = as_{C_TYPES[bits.name]}({each}_value);" for each in operands),
+        *statements,
+        *([] if op == "store" else [f"return as_{C_TYPES[type.name]}(old);"]),
+    ]
+    helpers[name] = "\n  ".join(lines) + "\n}"
+    return name
+
+
+def _scoped(op: str, space: str, bits: Scalar, scope: Scope) -> str:
+    cell, relaxed = f"(volatile {space} atomic_{C_TYPES[bits.name]}*)place", "memory_order_relaxed"
+    how = f"{relaxed}, {_SCOPES['workgroup' if space == '__local' else scope]}"
+    match op:
+        case "load":
+            return f"{bits} old = atomic_load_explicit({cell}, {how});"
+        case "store":
+            return f"atomic_store_explicit({cell}, a, {how});"
+        case "cas":
+            return (
+                f"{bits} old = a; atomic_compare_exchange_strong_explicit({cell}, &old, b, {relaxed}, {how});"
+            )
+    return f"{bits} old = atomic_{op if op == 'exchange' else f'fetch_{op}'}_explicit({cell}, a, {how});"
+
+
+def _unscoped(op: str, space: str, bits: Scalar, is_ptx: bool) -> str:
+    """In PTX a volatile access is a relaxed atomic one."""
+    cell, prefix = f"(volatile {space} {bits}*)place", "atom" if bits.bits == 64 else "atomic"
+    match op:
+        case "load":
+            return f"{bits} old = *{cell};" if is_ptx else f"{bits} old = {prefix}_or({cell}, ({bits})0);"
+        case "store":
+            return f"*{cell} = a;" if is_ptx else f"{prefix}_xchg({cell}, a);"
+        case "cas":
+            return f"{bits} old = {prefix}_cmpxchg({cell}, a, b);"
+    return f"{bits} old = {prefix}_{'xchg' if op == 'exchange' else op}({cell}, a);"

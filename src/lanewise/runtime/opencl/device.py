@@ -1,0 +1,156 @@
+"""An open device: one in-order queue, and coarse-grained shared virtual memory."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p, sizeof
+from typing import Any
+
+import numpy.typing as npt
+
+from lanewise.errors import CompileError, DeviceError
+from lanewise.layout import NATIVE_FILE, Layout
+from lanewise.machine import Target
+from lanewise.runtime.base import ALIGNMENT, Program, Runtime
+from lanewise.runtime.opencl import driver
+from lanewise.runtime.pool import Pool
+
+_ENTRY = "lanewise_main"
+_EXEC_INFO_SVM_PTRS = 0x11B6
+_NO_EVENTS = (0, None, None)
+_EVENTS = (c_uint, c_void_p, c_void_p)
+
+
+class OpenClRuntime(Runtime):
+    def __init__(self, device: Any, target: Target) -> None:
+        cl = driver.api()
+        self.description = driver.describe(device)
+        self.target = target
+        self.processors = device.max_compute_units
+        self._device = device
+        with driver.translating():
+            self._context = cl.Context([device])
+            self._queue = cl.CommandQueue(self._context, device, cl.command_queue_properties.PROFILING_ENABLE)
+        self._lock = threading.RLock()
+        """Held to change the blocks, and from setting a kernel's argument until it is queued."""
+        self._blocks: dict[int, Any] = {}
+        self._reachable = (c_void_p * 0)()
+        """Every block's address. A new object after each change."""
+        self._pool = Pool(self._acquire, self._release, device.global_mem_size // 8)
+        atexit.register(self._finish, os.getpid())
+
+    def allocate(self, size: int) -> int:
+        return self._pool.allocate(size)
+
+    def free(self, address: int) -> None:
+        self._pool.free(address)
+
+    def upload(self, address: int, data: npt.NDArray[Any]) -> None:
+        self._copy(address, data.ctypes.data, data.nbytes, blocking=True)
+
+    def download(self, address: int, data: npt.NDArray[Any]) -> None:
+        if not data.nbytes:
+            self.synchronize()
+        self._copy(data.ctypes.data, address, data.nbytes, blocking=True)
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        self._copy(destination, source, size, blocking=False)
+
+    def zero(self, address: int, size: int) -> None:
+        fill = driver.bare(
+            "clEnqueueSVMMemFill", c_int, c_void_p, c_void_p, c_char_p, *[c_size_t] * 2, *_EVENTS
+        )
+        pattern = bytes(1 if (address | size) % 4 else 4)
+        if size:
+            status = fill(self._queue.int_ptr, address, pattern, len(pattern), size, *_NO_EVENTS)
+            driver.check("clEnqueueSVMMemFill", status)
+
+    def synchronize(self) -> None:
+        with driver.translating():
+            self._queue.finish()
+
+    def time(self, work: Callable[[], object]) -> float:
+        with driver.translating():
+            start = driver.api().enqueue_marker(self._queue)
+            work()
+            end = driver.api().enqueue_marker(self._queue)
+            end.wait()
+            return float(end.profile.end - start.profile.end) / 1e9
+
+    def load(self, binary: bytes, layout: Layout) -> Program:
+        if layout.size > self._device.max_parameter_size:
+            limit = self._device.max_parameter_size
+            message = f"the arguments take {layout.size:,} bytes, and this OpenCL driver allows {limit:,}"
+            raise CompileError(message, "pass large values in an array")
+        cl, kernel, threads = driver.api(), self._build(binary.decode()), layout.threads
+        announce = driver.bare("clSetKernelExecInfo", c_int, c_void_p, c_uint, c_size_t, c_void_p)
+        announced: object = None
+
+        def program(x: int, y: int, z: int, arguments: bytes) -> None:
+            nonlocal announced
+            with self._lock, driver.translating():
+                # Addresses hidden in the block, or in memory, may be used only if the driver is told of them.
+                if announced is not self._reachable and self._blocks:
+                    announced = blocks = self._reachable
+                    status = announce(kernel.int_ptr, _EXEC_INFO_SVM_PTRS, sizeof(blocks), blocks)
+                    driver.check("clSetKernelExecInfo", status)
+                kernel._set_arg_buf(0, arguments)
+                cl.enqueue_nd_range_kernel(self._queue, kernel, (x * threads, y, z), (threads, 1, 1))
+                self._queue.flush()
+
+        return program
+
+    def _build(self, source: str) -> Any:
+        cl = driver.api()
+        options = [f"-cl-std={self.target.arch}", "-w"]
+        if "exact_division" in self.target.traits:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        with driver.translating(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            try:
+                return cl.Kernel(cl.Program(self._context, source).build(options, cache_dir=False), _ENTRY)
+            except cl.RuntimeError as error:
+                if NATIVE_FILE in str(error):
+                    raise CompileError(f"OpenCL cannot compile native code:\n{error}") from None
+                raise
+
+    def _copy(self, destination: int, source: int, size: int, blocking: bool) -> None:
+        copy = driver.bare("clEnqueueSVMMemcpy", c_int, c_void_p, c_uint, *[c_void_p] * 2, c_size_t, *_EVENTS)
+        if size:
+            status = copy(self._queue.int_ptr, blocking, destination, source, size, *_NO_EVENTS)
+            driver.check("clEnqueueSVMMemcpy", status)
+
+    def _acquire(self, size: int) -> int:
+        cl, block = driver.api(), None
+        if size <= self._device.max_mem_alloc_size:
+            with suppress(cl.Error):
+                block = cl.SVMAllocation(self._context, size + ALIGNMENT, 0, cl.svm_mem_flags.READ_WRITE)
+        if block is None:
+            limit = f"one array may take {self._device.max_mem_alloc_size:,}"
+            raise MemoryError(f"cannot allocate {size:,} bytes on {self.description}: {limit}")
+        # OpenCL aligns to 128 bytes at most.
+        address: int = block.svm_ptr + -block.svm_ptr % ALIGNMENT
+        with self._lock:
+            self._blocks[address] = block
+            self._list_blocks()
+        return address
+
+    def _release(self, addresses: list[int]) -> None:
+        with self._lock:
+            self.synchronize()
+            for address in addresses:
+                self._blocks.pop(address).release()
+            self._list_blocks()
+
+    def _list_blocks(self) -> None:
+        self._reachable = (c_void_p * len(self._blocks))(*(block.svm_ptr for block in self._blocks.values()))
+
+    def _finish(self, owner: int) -> None:
+        """Drivers crash if the process ends under running work."""
+        if os.getpid() == owner:
+            with suppress(DeviceError):
+                self.synchronize()

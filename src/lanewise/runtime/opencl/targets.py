@@ -1,0 +1,97 @@
+"""What the compiler is told about an OpenCL device. docs/opencl.md lists the traits."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from lanewise.machine import Target
+from lanewise.runtime.opencl import driver
+
+_USUAL_SUBGROUP = 32
+_NVIDIA = 0x10DE
+_POCL = "Portable Computing Language"
+_FIRST_WITH_SCOPED_PTX = 7
+"""Compute capability."""
+_SUB_GROUP_SIZES_INTEL = 0x4108
+_MAX_GROUPS = (2**22 - 1, 65535, 65535)
+"""OpenCL has no query for it. Some drivers count invocations in 32 bits, and NVIDIA's y and z are short."""
+_SUBGROUPS = {"cl_intel_required_subgroup_size", "cl_khr_subgroup_ballot", "cl_khr_subgroup_shuffle"}
+_SCOPED_ATOMICS = {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"}
+_ATOMIC64 = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
+
+
+def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
+    arch = arch or "CL1.2"
+    if arch not in ("CL1.2", "CL2.0", "CL3.0"):
+        raise ValueError(f"{arch!r} is not a version of OpenCL C: use 'CL1.2', 'CL2.0' or 'CL3.0'")
+    is_scoped = arch != "CL1.2"
+    return Target(
+        name="opencl",
+        arch=arch,
+        subgroup_size=subgroup_size or _USUAL_SUBGROUP,
+        subgroups="emulated",
+        features=frozenset(["f64", "i64", "atomic64", *["acquire_release"] * is_scoped]),
+        max_workgroup=1024,
+        max_shared_bytes=32 * 1024,
+        max_groups=_MAX_GROUPS,
+        traits=frozenset(["scoped_atomics"] * is_scoped),
+    )
+
+
+def make_target(device: Any, subgroup_size: int | None, emulate: bool) -> Target:
+    cl, major = driver.api(), int(device.version.split()[1].partition(".")[0])
+    has = {*device.extensions.split(), *(each.name for each in driver.query(device, "opencl_c_features", ()))}
+    is_scoped = major == 2 or has >= _SCOPED_ATOMICS
+    is_ptx = (
+        device.vendor_id == _NVIDIA
+        and "cl_nv_device_attribute_query" in has
+        and device.compute_capability_major_nv >= _FIRST_WITH_SCOPED_PTX
+    )
+    sizes = [_USUAL_SUBGROUP] if is_ptx else _subgroup_sizes(device) if has >= _SUBGROUPS else []
+    size = subgroup_size or max((size for size in sizes if size <= _USUAL_SUBGROUP), default=_USUAL_SUBGROUP)
+    features = {
+        "i64": True,
+        "f64": "cl_khr_fp64" in has,
+        "atomic64": has >= _ATOMIC64,
+        "acquire_release": is_scoped or is_ptx,
+        "system_scope": is_scoped
+        and (major == 2 or "__opencl_c_atomic_scope_all_devices" in has)
+        and device.svm_capabilities & cl.device_svm_capabilities.ATOMICS,
+    }
+    floats = cl.device_fp_config
+    traits = {
+        "scoped_atomics": is_scoped,
+        "ptx": is_ptx,
+        # PoCL builds each subgroup operation on a barrier for the whole workgroup.
+        "lockstep_subgroups": device.platform.name == _POCL,
+        "fused_fma": device.single_fp_config & floats.FMA,
+        "exact_division": device.single_fp_config & floats.CORRECTLY_ROUNDED_DIVIDE_SQRT,
+        "subnormals_f32": device.single_fp_config & floats.DENORM,
+        "subnormals_f64": True,
+    }
+    return Target(
+        name="opencl",
+        arch=f"CL{min(major, 3)}.0" if is_scoped else "CL1.2",
+        subgroup_size=size,
+        subgroups="emulated" if emulate or size not in sizes else "plain",
+        features=frozenset(name for name, present in features.items() if present),
+        max_workgroup=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        # NVIDIA's compiler takes a few bytes for itself.
+        max_shared_bytes=device.local_mem_size - 16 * is_ptx,
+        max_groups=_MAX_GROUPS,
+        traits=frozenset(name for name, present in traits.items() if present),
+    )
+
+
+def _subgroup_sizes(device: Any) -> list[int]:
+    """Those that a kernel can require."""
+    if device.platform.name == _POCL:
+        return [4, 8, 16, 32, 64]  # It takes any, and will not list them.
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    get = driver.bare("clGetDeviceInfo", ctypes.c_int, pointer, ctypes.c_uint, size, pointer, pointer)
+    sizes = (size * 32)()
+    driver.check(
+        "clGetDeviceInfo", get(device.int_ptr, _SUB_GROUP_SIZES_INTEL, ctypes.sizeof(sizes), sizes, None)
+    )
+    return [size for size in sizes if size >= 4]
