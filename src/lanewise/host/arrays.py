@@ -5,29 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, is_dataclass
-from typing import Any, Literal, SupportsIndex, cast
+from typing import Any, SupportsIndex, cast, get_args
 
 import numpy as np
 import numpy.typing as npt
 
 from lanewise.dtypes import Type
-from lanewise.host import copying, shapes
+from lanewise.host import copying, lending, shapes
+from lanewise.host.borrowing import borrow
 from lanewise.host.devices import Device, as_device
 from lanewise.jit.executor import Executor
-from lanewise.jit.views import Resident, View, element_type, split_vector
+from lanewise.jit.views import Resident, View, element_type, is_read_only, split_vector
 from lanewise.lang.types import as_type, type_of
+from lanewise.runtime.base import MemoryKind
 
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
-MemoryKind = Literal["device", "pinned", "unified"]
 
 
 class DeviceArray(Resident):
     """An array in a device's memory. `lw.asarray`, `lw.empty`, `lw.zeros` and `lw.full` make one."""
 
     __slots__ = ("__weakref__",)
-
-    def __init__(self, view: View) -> None:
-        self._view = view
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,6 +87,8 @@ class DeviceArray(Resident):
         return DeviceArray(shapes.indexed(self._view, index))
 
     def __setitem__(self, index: object, value: object) -> None:
+        if is_read_only(self._view):
+            raise ValueError("the array is read-only")
         _assign(shapes.indexed(self._view, index), value)
 
     def __len__(self) -> int:
@@ -113,9 +113,31 @@ class DeviceArray(Resident):
         raise TypeError("device arrays have no operators: compare .numpy() or .item()")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
-        if copy is False:
-            raise ValueError("a device array reaches NumPy only as a copy")
-        return np.asarray(self.numpy(), dtype)
+        """Pinned and unified memory is not copied unless that is asked for."""
+        if copy or (copy is None and lending.memory_kind(self._view) == "device"):
+            return np.asarray(self.numpy(), dtype)
+        if (array := lending.on_host(self._view)) is None:
+            raise ValueError(
+                f'an array on {self.device.name} reaches NumPy only as a copy: use memory="pinned"'
+            )
+        return np.asarray(array, dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return lending.place(self._view)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return lending.capsule(self._view, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return lending.cuda_interface(self._view)
 
     def __reduce__(self) -> tuple[object, ...]:
         return asarray, (self.numpy(), None, self.device)
@@ -127,18 +149,26 @@ class DeviceArray(Resident):
 def asarray(
     obj: object, dtype: Any = None, device: Device | str | None = None, *, memory: MemoryKind = "device"
 ) -> DeviceArray:
-    """`obj` on a device. A device array is returned as it is, unless its dtype or device has to change."""
+    """`obj` on a device.
+
+    A device array, or one of PyTorch, CuPy, JAX or another library with DLPack, stays where it is and is not
+    copied, unless its dtype, device or kind of memory has to change. Anything else is copied.
+    """
     wanted = None if dtype is None else _as_type(dtype)
+    if borrowed := borrow(obj, [as_device(device)._executor] if device else []):
+        obj = DeviceArray(borrowed)
     if isinstance(obj, DeviceArray):
-        device = device or obj.device
-        if _executor(device, memory) is obj._view.executor and wanted in (None, obj._view.element):
-            return obj
+        view, device = obj._view, device or obj.device
+        if _executor(device, memory) is view.executor and wanted in (None, view.element):
+            if memory in ("device", lending.memory_kind(view)):
+                return obj
+            return full(view.shape, obj, device=device, memory=memory)
     trailing, element = split_vector(wanted) if wanted else ((), None)
     array = _on_host(obj, element)
     if trailing and array.shape[-len(trailing) :] != trailing:
         raise ValueError(f"an array of {wanted} has a shape that ends in {trailing}, not {array.shape}")
     return DeviceArray(
-        copying.to_device(_executor(device, memory), array, element or element_type(array.dtype))
+        copying.to_device(_executor(device, memory), array, element or element_type(array.dtype), memory)
     )
 
 
@@ -150,7 +180,7 @@ def empty(
     if min(lengths, default=0) < 0:
         raise ValueError(f"a shape cannot be negative: {shape!r}")
     trailing, element = split_vector(_as_type(dtype))
-    return DeviceArray(_executor(device, memory).empty(element, lengths + trailing))
+    return DeviceArray(_executor(device, memory).empty(element, lengths + trailing, memory))
 
 
 def zeros(
@@ -172,6 +202,8 @@ def full(
 ) -> DeviceArray:
     """An array of `fill_value`, which is broadcast, and which gives the dtype if none is given."""
     if dtype is None:
+        if borrowed := borrow(fill_value, []):
+            fill_value = DeviceArray(borrowed)
         fill_value = fill_value if isinstance(fill_value, DeviceArray) else _on_host(fill_value, None)
         dtype = fill_value.dtype
     array = empty(shape, dtype, device, memory=memory)
@@ -180,9 +212,7 @@ def full(
 
 
 def _executor(device: Device | str | None, memory: str) -> Executor:
-    if memory in ("pinned", "unified"):
-        raise NotImplementedError(f'{memory} memory is not available yet: use memory="device"')
-    if memory != "device":
+    if memory not in get_args(MemoryKind):
         raise ValueError(f'memory is "device", "pinned" or "unified", not {memory!r}')
     return as_device(device)._executor
 
@@ -195,11 +225,11 @@ def _as_type(dtype: Any) -> Type:
 
 
 def _assign(target: View, value: object) -> None:
-    source = value._view if isinstance(value, DeviceArray) else None
+    source = value._view if isinstance(value, DeviceArray) else borrow(value, [target.executor])
     if source and source.executor is target.executor and source.element.numpy == target.element.numpy:
         copying.copy(target, source)
     else:
-        copying.upload(target, _on_host(value, target.element))
+        copying.upload(target, _on_host(DeviceArray(source) if source else value, target.element))
 
 
 def _on_host(value: object, element: Type | None) -> npt.NDArray[Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +16,10 @@ from lanewise.host.shapes import broadcast, merge_axes
 from lanewise.jit.executor import Executor
 from lanewise.jit.views import Resident, View
 from lanewise.lang import Array, global_id
+from lanewise.runtime.base import MemoryKind
+
+if TYPE_CHECKING:
+    from lanewise.check.runtime import CheckRuntime
 
 _WORKGROUP = 128
 _SMALL_SPAN = 1 << 16
@@ -36,7 +41,13 @@ def copy(target: View, source: View) -> None:
     if low < source_high and source_low < high:
         spread = broadcast(packed_copy(source), target.shape)
     if target.packed and spread.packed:
-        target.executor.runtime.copy(target.address, spread.address, target.nbytes)
+        work = partial(target.executor.runtime.copy, target.address, spread.address, target.nbytes)
+        target.executor.submit(work, [target, spread])
+    elif target.executor.backend.device == "check":
+        # There, a kernel that copied uninitialised bytes, such as a struct's padding, would be a finding.
+        axes = [*zip(target.shape, target.byte_strides, spread.byte_strides, strict=True)]
+        runtime = cast("CheckRuntime", target.executor.runtime)
+        runtime.copy_strided(target.address, spread.address, [*axes, (target.element.size, 1, 1)])
     else:
         _copy_strided(target, spread)
 
@@ -58,37 +69,44 @@ def _copy_strided(target: View, source: View) -> None:
     axes = [(1, 0, 0)] * 3 + sorted(axes) + ([inner] if inner else [])
     shape, *strides = zip(*axes, strict=True)
     for index in itertools.product(*map(range, shape[:-3])):
-        arrays: list[Any] = [Resident(), Resident()]
-        for array, view, steps in zip(arrays, (target, source), strides, strict=True):
+        arrays: list[Any] = []
+        for view, steps in zip((target, source), strides, strict=True):
             address = view.address + word.size * sum(map(operator.mul, index, steps))
-            array._view = View(view.executor, view.owner, address, word, shape[-3:], steps[-3:])
+            arrays.append(Resident(View(view.executor, view.owner, address, word, shape[-3:], steps[-3:])))
         _copy_words.over(shape[-3:])(*arrays)
 
 
-def to_device(executor: Executor, array: npt.NDArray[Any], element: Type) -> View:
-    view = executor.empty(element, array.shape)
-    upload(view, array)
+def to_device(
+    executor: Executor, array: npt.NDArray[Any], element: Type, kind: MemoryKind = "device"
+) -> View:
+    """It is filled now, even while a graph is being recorded."""
+    view = executor.empty(element, array.shape, kind)
+    if array.size:
+        executor.runtime.upload(view.address, _bytes(np.ascontiguousarray(array)))
     return view
 
 
 def upload(target: View, array: npt.NDArray[Any]) -> None:
     """`array` has the target's dtype, and is broadcast to its shape."""
-    if array.shape == target.shape and target.packed:
+    executor = target.executor
+    if array.shape == target.shape and target.packed and not executor.thread.recording:
         if array.size:
-            target.executor.runtime.upload(target.address, _bytes(np.ascontiguousarray(array)))
+            data = _bytes(np.ascontiguousarray(array))
+            executor.use(partial(executor.runtime.upload, target.address, data), [target])
     elif array.size == 1 and array.ndim <= len(target.shape) and target.packed and not any(array.tobytes()):
         zero(target)
     else:
-        copy(target, to_device(target.executor, array, target.element))
+        copy(target, to_device(executor, array, target.element))
 
 
 def zero(target: View) -> None:
     if target.nbytes:
-        target.executor.runtime.zero(target.address, target.nbytes)
+        target.executor.submit(partial(target.executor.runtime.zero, target.address, target.nbytes), [target])
 
 
 def to_host(view: View) -> npt.NDArray[Any]:
     executor, dtype = view.executor, view.element.numpy
+    executor.permit_wait("read a device array")
     low, high = view.bounds
     if not view.packed and high - low > max(2 * view.nbytes, _SMALL_SPAN):
         return to_host(packed_copy(view))
@@ -96,10 +114,10 @@ def to_host(view: View) -> npt.NDArray[Any]:
     if not result.size:
         executor.runtime.synchronize()
     elif view.packed:
-        executor.runtime.download(low, _bytes(result))
+        executor.use(partial(executor.runtime.download, low, _bytes(result)), [view])
     else:
         span = np.empty(high - low, np.uint8)
-        executor.runtime.download(low, span)
+        executor.use(partial(executor.runtime.download, low, span), [view])
         result[...] = np.ndarray(view.shape, dtype, span, view.address - low, view.byte_strides)
     executor.reports.deliver()
     return result

@@ -11,12 +11,10 @@ from functools import cache
 from typing import Any, Self
 
 from lanewise.errors import DeviceError
+from lanewise.jit import forking
 from lanewise.jit.backends import BACKENDS, BY_DEVICE, Backend
 from lanewise.jit.executor import Executor
 from lanewise.runtime.base import Runtime
-
-DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {}
-"""By back end, for options that a program leaves out. The command line runs scripts under these."""
 
 _PLAIN_OPTIONS = {"subgroup_size": None, "emulate": False}
 
@@ -29,15 +27,21 @@ class _Defaults(threading.local):
 _defaults = _Defaults()
 _opened: dict[object, Device] = {}
 _opening = threading.Lock()
+os.register_at_fork(
+    before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release
+)
 
 
 class Device:
     """Where kernels run and arrays live. `with dev:` makes it this thread's default."""
 
     def __init__(self, name: str, backend: Backend, runtime: Runtime, options: Mapping[str, object]) -> None:
-        self.runtime = runtime
         self._executor = Executor(name, backend, runtime, runtime.target, self)
         self._options = options
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._executor.runtime
 
     @property
     def name(self) -> str:
@@ -81,7 +85,6 @@ def device(name: str = "auto", **options: Any) -> Device:
     if not isinstance(name, str):
         raise TypeError(f'a device is named by a string such as "cpu", not by {name!r}')
     backend, index = _resolve(name)
-    options = DEFAULT_OPTIONS.get(backend.device, {}) | options
     backend.check_subgroup_size(options.get("subgroup_size"))
     if backend.emitter_module and (unknown := options.keys() - _PLAIN_OPTIONS):
         raise TypeError(f"{backend.device} has no option {min(unknown)}: it takes subgroup_size and emulate")
@@ -89,6 +92,7 @@ def device(name: str = "auto", **options: Any) -> Device:
     key = (backend.device, index, *options.items())
     with _opening:
         if key not in _opened:
+            forking.permit(backend)
             name = backend.device if index == _preferred(backend) else f"{backend.device}:{index}"
             _opened[key] = Device(name, backend, backend.api.open_runtime(index, **options), options)
         return _opened[key]
@@ -117,6 +121,11 @@ def survey() -> Iterator[tuple[str, Device | DeviceError]]:
 
 def default_device() -> Device:
     return _defaults.stack[-1] if _defaults.stack else device()
+
+
+def chosen_device() -> Device | None:
+    """The default, if the program or its user has named one."""
+    return default_device() if _defaults.stack or os.environ.get("LANEWISE_DEVICE") else None
 
 
 def as_device(given: Device | str | None) -> Device:
@@ -167,6 +176,7 @@ def _are_gpus(backend: Backend) -> tuple[bool, ...]:
     if not backend.emitter_module:
         return (False,)
     adapters = backend.api.adapters()
+    forking.note_started(backend)
     if not adapters:
         raise DeviceError(f"the {backend.device} driver is installed, but finds no device")
     return tuple(adapter.is_gpu for adapter in adapters)

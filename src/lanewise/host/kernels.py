@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
 
 from lanewise.errors import CompileError
+from lanewise.host.borrowing import borrow_all
 from lanewise.host.devices import default_device
 from lanewise.jit.dispatch import Definition, Dispatcher, Options, hide_internals
 from lanewise.jit.executor import Executor
@@ -33,8 +34,8 @@ class Kernel(Generic[P]):
         record(function)
         functools.update_wrapper(self, function)
         self._definition = Definition(function, options)
-        self._by_groups = Dispatcher(self._definition, False, _default_executor).launch
-        self._by_invocations = Dispatcher(self._definition, True, _default_executor).launch
+        self._by_groups = Dispatcher(self._definition, False, _default_executor, borrow_all).launch
+        self._by_invocations = Dispatcher(self._definition, True, _default_executor, borrow_all).launch
 
     def __getitem__(self, groups: GridSize) -> Callable[P, None]:
         """A launch of that many workgroups. Of up to three axes, the last runs fastest."""
@@ -54,7 +55,7 @@ class Kernel(Generic[P]):
     ) -> Compiled:
         """The code for `"cuda"`, `"spirv"` or `"llvm"`, for arguments like these. It needs no device."""
         try:
-            values = self._definition.bind(example_args, {})
+            values = borrow_all(self._definition.bind(example_args, {}))
             return export(self._definition, target, values, arch, subgroup_size, features)
         except CompileError as error:
             hide_internals(error)

@@ -69,7 +69,7 @@ def _array(parameter: Parameter, value: object) -> View | Lent:
         return Lent(parameter.name, np.asarray(value), element)
     if not isinstance(value, Resident):
         name = type(value).__name__
-        raise TypeError(f"expected a NumPy or device array, not a {name}: convert it with lw.asarray")
+        raise TypeError(f"expected a NumPy, device or DLPack array, not a {name}: convert it with lw.asarray")
     view = value._view
     element = _element(parameter, view.element, view.shape)
     if regrouped := view if element == view.element else view.as_element(element):

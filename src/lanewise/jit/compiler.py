@@ -31,6 +31,8 @@ _RECURSION_LIMIT = 20_000
 """The front end and the passes recurse over nested statements and long expressions."""
 
 _lock = threading.RLock()
+# A child must not inherit the lock, or LLVM, from a thread that it does not have.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Lowered(NamedTuple):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakSet
 
 from lanewise.errors import CompileError
 from lanewise.front.specialization import ConstArgument, Specialization
@@ -17,7 +17,8 @@ from lanewise.jit.grid import Grid, hardware, make_grid
 from lanewise.jit.launcher import Launcher, write_launcher
 from lanewise.jit.staging import Lent, Staging
 from lanewise.jit.variant import Variant
-from lanewise.jit.views import View
+from lanewise.jit.views import View, is_read_only
+from lanewise.jit.watching import watchers
 
 if TYPE_CHECKING:
     from lanewise.front.parameters import Parameter
@@ -26,6 +27,11 @@ MAX_SPECIALIZATIONS = 1024
 MAX_CAPTURED_STATES = 8
 """Variants kept of one specialisation, so that changing a captured value back costs nothing."""
 MAX_LAUNCHERS = 32
+
+Borrow = Callable[[tuple[object, ...]], tuple[object, ...]]
+"""Gives the arguments with other libraries' arrays as device arrays."""
+
+dispatchers: WeakSet[Dispatcher] = WeakSet()
 
 
 class Options(NamedTuple):
@@ -42,7 +48,6 @@ class Definition:
         self.function = function
         self.options = options
         self._variants: dict[Hashable, list[Variant]] = {}
-        self._lock = threading.Lock()
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -92,8 +97,10 @@ class Definition:
         for variant in self._variants.get(key, ()):
             if variant.is_current():
                 return variant
-        variant = Variant(self.function, specialization, executor)
-        with self._lock:
+        from lanewise.jit import compiler
+
+        with compiler.compiling():
+            variant = Variant(self.function, specialization, executor)
             self._variants[key] = [variant, *self._variants.pop(key, ())][:MAX_CAPTURED_STATES]
             if len(self._variants) > MAX_SPECIALIZATIONS:
                 del self._variants[next(iter(self._variants))]
@@ -103,23 +110,31 @@ class Definition:
 class Dispatcher:
     """Launches one kernel, counting its grids in invocations if `exact`, else in workgroups."""
 
-    def __init__(self, definition: Definition, exact: bool, default: Callable[[], Executor]) -> None:
+    def __init__(
+        self, definition: Definition, exact: bool, default: Callable[[], Executor], borrow: Borrow
+    ) -> None:
         self._definition = definition
         self._exact = exact
         self._default = default
-        self._last: Launcher = lambda grid, arguments: False
-        self._launchers: list[Launcher] = []
+        self._borrow = borrow
+        self.forget()
+        dispatchers.add(self)
         code = definition.function.__code__
         self._count = -1 if code.co_kwonlyargcount else code.co_argcount
         """With this many positional arguments and no others, there is nothing to bind."""
+
+    def forget(self) -> None:
+        self._last: Launcher = lambda grid, arguments: False
+        self._launchers: list[Launcher] = []
 
     def launch(self, grid: object, /, *arguments: object, **keywords: object) -> None:
         try:
             if keywords or len(arguments) != self._count:
                 arguments = self._definition.bind(arguments, keywords)
-            if self._last(grid, arguments):
+            if not watchers and self._last(grid, arguments):
                 return
-            for launcher in self._launchers:
+            arguments = self._borrow(arguments)
+            for launcher in () if watchers else self._launchers:
                 if launcher(grid, arguments):
                     self._last = launcher
                     return
@@ -137,9 +152,14 @@ class Dispatcher:
         if not all(grid.groups):
             return
         lent = [operand for operand in classified.values() if isinstance(operand, Lent)]
+        if lent:
+            executor.permit_wait(f"pass the NumPy array `{lent[0].name}`")
         staging = Staging(executor, lent)
         operands = {name: staging.views[name] if isinstance(x, Lent) else x for name, x in classified.items()}
         variant = definition.variant(definition.specialize(operands, grid), executor)
+        for name, view in operands.items():
+            if name in variant.written and isinstance(view, View) and is_read_only(view):
+                raise ValueError(f"the kernel writes to `{name}`, which is a read-only array")
         if lent:
             staging.permit(variant.written)
             # Or another thread's wait could take this launch's fault.
@@ -150,7 +170,7 @@ class Dispatcher:
             return
         variant.launch(grid, operands)
         limits = zip(hardware(grid.groups), executor.target.max_groups, strict=True)
-        if owner and not grid.wide and all(groups <= limit for groups, limit in limits):
+        if owner and not watchers and not grid.wide and all(groups <= limit for groups, limit in limits):
             arguments = list(zip(definition.parameters, values, operands.values(), strict=True))
             self._last = write_launcher(variant, grid, given, self._exact, arguments)
             self._launchers = [self._last, *self._launchers][:MAX_LAUNCHERS]

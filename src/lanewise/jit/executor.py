@@ -5,16 +5,21 @@ from __future__ import annotations
 import gc
 import math
 import sys
-from collections.abc import Callable, Hashable
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
+from weakref import WeakSet
 
 from lanewise.dtypes import Type
 from lanewise.jit.backends import Backend
 from lanewise.jit.reports import Reports
-from lanewise.jit.views import WIDE_ACCESS, Kind, Shape, View, packed_strides
+from lanewise.jit.views import Kind, Loan, Shape, View, packed_strides
+from lanewise.jit.watching import Recording, Timed, timed
 from lanewise.layout import Layout
 from lanewise.machine import Target
-from lanewise.runtime.base import Program, Runtime
+from lanewise.runtime.base import MemoryKind, Program, Runtime
+from lanewise.runtime.streams import Streams, Work
 
 
 class Loaded(NamedTuple):
@@ -22,6 +27,13 @@ class Loaded(NamedTuple):
     layout: Layout
     first_message: int
     """Zero for a kernel that reports nothing."""
+
+
+executors: WeakSet[Executor] = WeakSet()
+
+
+class _Thread(threading.local):
+    recording: Recording | None = None
 
 
 class Executor:
@@ -36,36 +48,95 @@ class Executor:
         self.kinds: dict[Hashable, Kind] = {}
         self.loaded: dict[Hashable, Loaded] = {}
         """By what the front end gave, so that equal lambdas and closures share one program."""
+        self.thread = _Thread()
+        self.index = int(name.partition(":")[2] or 0)
+        executors.add(self)
+
+    def submit(
+        self, work: Work, views: Sequence[View], subject: Timed | None = None, alone: bool = False
+    ) -> None:
+        """Queues work on `views`, or records it. A profile shows it as `subject`."""
+        if recording := self.thread.recording:
+            recording.steps.append(work)
+            recording.views += views
+        else:
+            self.use(partial(timed, subject, work) if subject else work, views, alone)
+
+    def use(self, work: Work, views: Sequence[View], alone: bool = False) -> None:
+        """Does `work` in the streams of the libraries that own `views`, if any does.
+
+        It keeps its place in the current stream too, unless it is `alone`: it touches only their memory.
+        """
+        loans = [view.owner for view in views if isinstance(view.owner, Loan)]
+        if not loans or self.runtime.shares_host_memory:
+            work()
+            return
+        streams = self.runtime.streams
+        wanted = {loan.stream() for loan in loans}
+
+        def work_and_hold() -> None:
+            work()
+            stream = streams.current()
+            if held := [v for v in views if isinstance(v.owner, Loan) and not v.owner.entrust(stream)]:
+                streams.hold(held, sum(view.nbytes for view in held))
+
+        fenced = not alone or len(wanted) > 1
+        _visit(streams, [stream for stream in wanted if stream is not None], fenced, work_and_hold)
 
     def wait(self) -> None:
+        self.permit_wait()
         self.runtime.synchronize()
         self.reports.deliver()
 
-    def empty(self, element: Type, shape: Shape) -> View:
-        memory = Allocation(self, math.prod(shape) * element.size)
+    def permit_wait(self, action: str = "wait for the device") -> None:
+        if self.thread.recording:
+            raise RuntimeError(
+                f"cannot {action} while a graph is being recorded: nothing runs until its replay"
+            )
+
+    def empty(self, element: Type, shape: Shape, kind: MemoryKind = "device") -> View:
+        memory = Allocation(self, math.prod(shape) * element.size, kind)
         return View(self, memory, memory.address, element, shape, packed_strides(shape))
+
+
+def _visit(streams: Streams, others: list[int], fenced: bool, work: Work) -> None:
+    if not others:
+        work()
+        return
+    with streams.visiting(others[0], fenced):
+        _visit(streams, others[1:], fenced, work)
 
 
 class Allocation:
     """Device memory that is given back with its last view."""
 
-    __slots__ = ("_runtime", "address")
+    __slots__ = ("_executor", "address", "exposed", "kind")
 
-    def __init__(self, executor: Executor, size: int) -> None:
+    def __init__(self, executor: Executor, size: int, kind: MemoryKind = "device") -> None:
         self.address = 0
-        self._runtime = executor.runtime
+        self.kind = kind
+        self.exposed = kind != "device"
+        """Whether the host or another library may have used it."""
+        self._executor = executor
         if size > sys.maxsize // 2:
             raise MemoryError(f"cannot allocate {size:,} bytes on {executor.name}")
-        # An empty array has an address too: some drivers execute a load that no lane asked for.
-        size = max(size, WIDE_ACCESS)
+        size = max(size, executor.runtime.least_allocation)
         try:
-            self.address = self._runtime.allocate(size)
+            self.address = self._allocate(size)
         except MemoryError:
             # Python cannot tell that unreachable cycles hold device memory.
             gc.collect()
         if not self.address:
-            self.address = self._runtime.allocate(size)
+            self.address = self._allocate(size)
+
+    def _allocate(self, size: int) -> int:
+        runtime = self._executor.runtime
+        return runtime.allocate(size) if self.kind == "device" else runtime.allocate_for_host(size, self.kind)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.address and not is_finalizing():
-            self._runtime.free(self.address)
+        if not self.address or is_finalizing():
+            return
+        if self.exposed:
+            self._executor.runtime.retire(self.address, self.kind)
+        else:
+            self._executor.runtime.free(self.address)

@@ -26,7 +26,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ from lanewise.front.specialization import ConstArgument
 from lanewise.jit.arguments import Numbers, Operand, constant_key, scalars
 from lanewise.jit.grid import Grid
 from lanewise.jit.variant import Variant
-from lanewise.jit.views import View
+from lanewise.jit.views import Loan, View
 from lanewise.lang.types import type_of
 from lanewise.layout import Source
 
@@ -61,6 +61,7 @@ _NAMES: dict[str, Any] = {
     "constant_key": constant_key,
     "index": operator.index,
     "inf": math.inf,
+    "partial": partial,
     "scalars": scalars,
     "type_of": type_of,
 }
@@ -92,9 +93,16 @@ def write_launcher(
     writer.sources[Source("report")] = str(reports.address)
     writer.sources[Source("first_message")] = str(variant.first_message)
     block = ", ".join(writer.sources[slot.source] for slot in variant.layout.slots)
-    call = f"program({', '.join(extent)}, pack({block}))"
-    if variant.first_message:
-        call = f"with lock: reports.pending = True; {call}"
+    launch = f"{', '.join(extent)}, pack({block})"
+    views = {f"v{n}": operand for n, (*_, operand) in enumerate(arguments) if isinstance(operand, View)}
+    if any(isinstance(view.owner, Loan) for view in views.values()):
+        use = writer.bind(variant.executor.use)
+        work = f"partial({writer.bind(variant.run)}, {launch})"
+        call = f"{use}({work}, [{', '.join(views)}], {variant.is_alone(views.values())})"
+    elif variant.first_message:
+        call = f"with lock: reports.pending = True; program({launch})"
+    else:
+        call = f"program({launch})"
     body = ["try:", *(f"    {line}" for line in writer.lines), "except MISMATCH:", "    return False"]
     source = "\n    ".join(["def launch(grid, arguments):", *body, call, "return True"])
     names = writer.names
@@ -155,7 +163,7 @@ class _Writer:
             self.require(f"v{n}.kind is {self.bind(value._view.kind)}")
             self.lines.append(f"v{n} = v{n}.as_element({self.bind(view.element)})")
         self.require(f"v{n}.kind is {self.bind(view.kind)}")
-        self.sources[Source("array", parameter.name)] = f"v{n}.address"
+        self.sources |= {Source(role, parameter.name): f"v{n}.address" for role in ("array", "address")}
         for axis in range(len(view.shape)):
             self.sources[Source("shape", parameter.name, axis)] = f"v{n}.shape[{axis}]"
             self.sources[Source("stride", parameter.name, axis)] = f"v{n}.strides[{axis}]"

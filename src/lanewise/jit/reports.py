@@ -7,6 +7,7 @@ import struct
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -36,12 +37,22 @@ class Reports:
         self._runtime = runtime
         self._known: list[_Known] = []
 
+    def start_afresh(self, runtime: Runtime) -> None:
+        """In a forked child: the lock may be a lost thread's, and what is pending is for the parent to tell."""
+        self.lock, self._runtime = threading.RLock(), runtime
+        if self.pending:
+            self.pending = False
+            with suppress(DeviceError):
+                runtime.zero(self.address, report.WORDS * _WORD)
+
     def register(self, messages: Sequence[Message], kernel: str, workgroup: tuple[int, ...]) -> int:
         """Gives a kernel's messages consecutive numbers, and returns the first."""
         with self.lock:
             if not self.address:
                 self.address = self._runtime.allocate(report.WORDS * _WORD)
                 self._runtime.zero(self.address, report.WORDS * _WORD)
+                # The first launch may go to another library's stream.
+                self._read(0, 1)
                 atexit.register(self._flush_at_exit)
             first = len(self._known) + 1
             self._known += [_Known(message, kernel, workgroup) for message in messages]
@@ -52,12 +63,21 @@ class Reports:
         if not self.pending:
             return
         with self.lock:
+            if concurrent := self._runtime.streams.concurrent:
+                # Other streams are waited for only if there is something to tell.
+                self._runtime.streams.peek(self.address, glimpse := np.empty(report.LOG, np.uint32))
+                if not glimpse.any():
+                    return
+                self._runtime.synchronize()
             header = self._read(0, report.LOG)
             claimed = header[report.LOG_USED]
             log = self._read(report.LOG, min(claimed, report.LOG_WORDS)) if claimed else []
             if any(header):
                 self._runtime.zero(self.address, (report.LOG + len(log)) * _WORD)
-            self.pending = False
+            if concurrent:
+                self._runtime.synchronize()
+            # A graph of another library may replay a launch without our knowing.
+            self.pending = concurrent
             if log:
                 print("".join(self._entries(log)), end="", flush=True)
         if claimed > report.LOG_WORDS:
@@ -94,6 +114,8 @@ class Reports:
         if not self.lock.acquire(timeout=1):
             return
         try:
+            if self.pending:
+                self._runtime.synchronize()
             self.deliver()
         except DeviceError:
             pass

@@ -123,7 +123,9 @@ class Staging:
         padding = (low - _anchor(group)) % WIDE_ACCESS
         memory = Allocation(self._executor, padding + high - low)
         if high > low:
-            self._executor.runtime.upload(memory.address + padding, np.asarray(_HostBytes(low, high)))
+            self._executor.runtime.upload(
+                memory.address + padding, views.host_bytes(low, high - low, None, True)
+            )
         for lent in group:
             view = self._view(lent, memory, memory.address + padding + lent.address - low, lent.strides)
             self._copies.append(_Copy(lent, view, packed=False))
@@ -138,18 +140,6 @@ class Staging:
             self.views[lent.name] = packed[lent.place]
             self._copies.append(_Copy(lent, packed[lent.place], packed=True))
         self._parted += [(a, b) for a, b in itertools.combinations(group, 2) if a.place != b.place]
-
-
-class _HostBytes:
-    """A range of host memory, for `np.asarray`. Whoever makes one keeps the memory alive."""
-
-    def __init__(self, low: int, high: int) -> None:
-        self.__array_interface__ = {
-            "data": (low, True),
-            "shape": (high - low,),
-            "typestr": "|u1",
-            "version": 3,
-        }
 
 
 def _overlapping(arguments: list[Lent]) -> Iterator[list[Lent]]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, cast
 
 from lanewise.front.specialization import Specialization
 from lanewise.ir.nodes import Kernel
+from lanewise.ir.walk import memories
 from lanewise.jit.arguments import Number, Numbers, Operand
 from lanewise.jit.executor import Executor, Loaded
 from lanewise.jit.grid import Axes, Grid, hardware
-from lanewise.jit.views import View
+from lanewise.jit.views import Loan, View
 from lanewise.layout import Layout, Source
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ class Variant:
         from lanewise.jit import compiler
 
         with compiler.compiling():
+            began = time.perf_counter()
             kernel, self.captures = compiler.translate(function, specialization, executor.target)
             if specialization.ragged and compiler.user_shared_memory(kernel):
                 raise ValueError(
@@ -33,6 +37,9 @@ class Variant:
                     f"{' x '.join(map(str, kernel.workgroup))}: launch it as {function.__name__}[groups]"
                 )
             self.program, self.layout, self.first_message = _load(kernel, executor)
+            self.compile_seconds = time.perf_counter() - began
+        self.name = function.__name__
+        self.follows_pointers = any(memory.by_address for memory in memories(kernel))
         self.specialization = specialization
         self.executor = executor
         self.pack = _packer(self.layout).pack
@@ -43,15 +50,23 @@ class Variant:
 
     def launch(self, grid: Grid, operands: Mapping[str, Operand]) -> None:
         """Any launch, the slow way. `launcher` writes code for the common ones."""
-        limit, reports = self.executor.target.max_groups, self.executor.reports
+        executor = self.executor
+        views = [operand for operand in operands.values() if isinstance(operand, View)]
+        for base, extent in grid.pieces(executor.target.max_groups):
+            work = partial(self.run, *extent, self._block(grid, operands, base))
+            executor.submit(work, views, self, self.is_alone(views))
+
+    def run(self, x: int, y: int, z: int, block: bytes) -> None:
         if not self.first_message:
-            for base, extent in grid.pieces(limit):
-                self.program(*extent, self._block(grid, operands, base))
+            self.program(x, y, z, block)
             return
-        with reports.lock:
-            for base, extent in grid.pieces(limit):
-                reports.pending = True
-                self.program(*extent, self._block(grid, operands, base))
+        with self.executor.reports.lock:
+            self.executor.reports.pending = True
+            self.program(x, y, z, block)
+
+    def is_alone(self, views: Iterable[View]) -> bool:
+        """Whether it touches only other libraries' memory."""
+        return not self.follows_pointers and all(isinstance(view.owner, Loan) for view in views)
 
     def _block(self, grid: Grid, operands: Mapping[str, Operand], base: Axes) -> bytes:
         return self.pack(*[self._fill(slot.source, grid, operands, base) for slot in self.layout.slots])

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from lanewise.dtypes import I32, Scalar, Type, Vector, from_numpy, leaves
 from lanewise.front.specialization import ArrayArgument
@@ -22,11 +24,30 @@ Shape = tuple[int, ...]
 
 
 class Kind(NamedTuple):
-    """All that decides which code a view gets. Equal kinds on one device are one object."""
+    """All that decides which code a view gets. Views of one device that are launched alike share one."""
 
     argument: ArrayArgument
     wide: bool
     """Whether indexing it takes 64 bits."""
+
+
+class Loan:
+    """Stands for memory that another library owns."""
+
+    __slots__ = ("array", "read_only")
+
+    def __init__(self, array: Any, read_only: bool = False) -> None:
+        self.array = array
+        """Whatever keeps the memory alive."""
+        self.read_only = read_only
+
+    def stream(self) -> int | None:
+        """The one that the library would use for it now, if that is known."""
+        return None
+
+    def entrust(self, stream: int) -> bool:
+        """Asks the library to keep the memory until the work now in `stream` ends. False if it cannot."""
+        return False
 
 
 class View:
@@ -44,8 +65,9 @@ class View:
         self.shape = shape
         self.strides = strides = canonical_strides(shape, strides)
         self._regrouped: View | None = None
-        key = (element, *traits(address, element, shape, strides))
-        self.kind = executor.kinds.get(key) or executor.kinds.setdefault(key, kind(*key))
+        found = traits(address, element, shape, strides)
+        key = (element, found, owner.read_only if isinstance(owner, Loan) else None)
+        self.kind = executor.kinds.get(key) or executor.kinds.setdefault(key, kind(element, *found))
 
     def at(self, offset: int, shape: Shape, strides: Shape) -> View:
         """Another view of the same memory, starting `offset` elements on."""
@@ -89,7 +111,27 @@ class Resident:
     """An array that already lives on a device."""
 
     __slots__ = ("_view",)
-    _view: View
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+
+def numpy_at(view: View, address: int) -> npt.NDArray[Any]:
+    """An array like `view` at an address of the host, which keeps the view alive."""
+    low, high = view.bounds
+    data = host_bytes(address - view.address + low, high - low, view, is_read_only(view))
+    return np.ndarray(view.shape, view.element.numpy, data, view.address - low, view.byte_strides)
+
+
+def host_bytes(address: int, size: int, owner: object, read_only: bool) -> npt.NDArray[np.uint8]:
+    interface = {"data": (address, read_only), "shape": (size,), "typestr": "|u1", "version": 3}
+    return (
+        np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)) if size else np.empty(0, "u1")
+    )
+
+
+def is_read_only(view: View) -> bool:
+    return isinstance(view.owner, Loan) and view.owner.read_only
 
 
 def kind(element: Type, rank: int, unit_stride: bool, aligned: bool, wide: bool) -> Kind:
@@ -100,8 +142,9 @@ def traits(address: int, element: Type, shape: Shape, strides: Shape) -> tuple[i
     """The arguments of `kind`, after the element."""
     reach = longest = 1
     for length, stride in zip(shape, strides, strict=True):
-        reach += abs(stride) * max(length - 1, 0)
-        longest = max(longest, length)
+        if length > 1:
+            reach += abs(stride) * (length - 1)
+            longest = max(longest, length)
     wide = max(longest, reach * _smallest_scalars(element)) > I32.highest
     return len(shape), not shape or strides[-1] == 1, address % WIDE_ACCESS == 0, wide
 

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy.typing as npt
 
+from lanewise.errors import DeviceError
 from lanewise.layout import Layout
 from lanewise.machine import Target
+from lanewise.runtime.streams import Streams
 
 Program = Callable[[int, int, int, bytes], None]
 """Queues a launch of x by y by z workgroups, within the target's limit, with a block of arguments."""
+
+MemoryKind = Literal["device", "pinned", "unified"]
 
 ALIGNMENT = 256
 
@@ -35,6 +40,8 @@ class Runtime(ABC):
     target: Target
     processors: int
     """Cores or multiprocessors, or a fair guess where the API does not tell."""
+    least_allocation = 16
+    """In bytes. An empty array has an address too, and some drivers execute a load that no lane asked for."""
     shares_host_memory = False
     """Whether kernels can use any host address, and have ended when their launch returns."""
 
@@ -45,6 +52,26 @@ class Runtime(ABC):
     @abstractmethod
     def free(self, address: int) -> None:
         """Gives an allocation back. Queued work may still use it. Safe to call from a finalizer."""
+
+    def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
+        """As `allocate`, but pinned or unified, which `on_host` can reach."""
+        if not self.shares_host_memory:
+            raise DeviceError(
+                f'{self.description} has no {kind} memory through this API: use memory="device"'
+            )
+        return self.allocate(size)
+
+    def retire(self, address: int, kind: MemoryKind) -> None:
+        """As `free`, for memory that the host or another library's streams have had access to."""
+        self.free(address)
+
+    def on_host(self, address: int, size: int, kind: MemoryKind) -> int | None:
+        """The host's address for a range of memory, if it has one."""
+        return address if self.shares_host_memory else None
+
+    @cached_property
+    def streams(self) -> Streams:
+        return Streams(self.synchronize)
 
     @abstractmethod
     def upload(self, address: int, data: npt.NDArray[Any]) -> None:
@@ -66,7 +93,8 @@ class Runtime(ABC):
     def load(self, binary: bytes, layout: Layout) -> Program: ...
 
     @abstractmethod
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        """Waits for the work in every stream."""
 
     @abstractmethod
     def time(self, work: Callable[[], object]) -> float:

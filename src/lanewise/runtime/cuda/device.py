@@ -1,4 +1,4 @@
-"""An open GPU. All its work goes to the legacy default stream."""
+"""An open GPU. Work goes to the calling thread's current stream."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import struct
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from ctypes import byref, c_char_p, c_void_p
 from typing import Any
 
@@ -15,72 +14,85 @@ import numpy.typing as npt
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
 from lanewise.runtime import nvrtc
-from lanewise.runtime.base import Program, Runtime
+from lanewise.runtime.base import MemoryKind, Program, Runtime
 from lanewise.runtime.cuda import driver
+from lanewise.runtime.cuda.memory import Memory
+from lanewise.runtime.cuda.streams import CudaStreams
 from lanewise.runtime.cuda.targets import OLDEST, make_target
-from lanewise.runtime.pool import Pool
 
 _ENTRY = b"lanewise_main"
 _STATIC_SHARED_BYTES = 48 * 1024
 """A kernel with more declares all its shared memory `extern`, and the launch gives the size."""
-_STREAM = 1
-"""CU_STREAM_LEGACY."""
-_LAUNCH_CONFIG = struct.Struct("3I 4I P P I 0P")
-"""CUlaunchConfig: the grid; the block and its dynamic shared bytes; the stream; attributes and how many."""
-_GRID_BYTES = 12
+_LAUNCH_CONFIG = struct.Struct("3I 16s P 16x")
+"""CUlaunchConfig: the grid; the block and its dynamic shared bytes; the stream; no attributes."""
 
 
 class CudaRuntime(Runtime):
+    streams: CudaStreams
+
     def __init__(self, gpu: driver.Gpu, subgroup_size: int | None, emulate: bool) -> None:
         shared_bytes = gpu.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.description = gpu.name
         self.target = make_target(_architecture(gpu), shared_bytes, subgroup_size, emulate)
         self.processors = gpu.attribute("MULTIPROCESSOR_COUNT")
+        self.streams = CudaStreams(gpu)
+        self._thread = self.streams.thread
         self._gpu = gpu
+        self._call = gpu.call
         self._launch = driver.bare("cuLaunchKernelEx", 11060)
         self._unused_modules: deque[Any] = deque()
-        # Other libraries cannot make the pool give memory back, so it must not hoard it.
-        self._pool = Pool(self._acquire, self._release, self._call("cuDeviceTotalMem", gpu.handle) // 8)
+        self._pools = Memory(gpu, self.streams).pools
+        self._pool = self._pools["device"]
 
     def allocate(self, size: int) -> int:
         return self._pool.allocate(size)
 
     def free(self, address: int) -> None:
-        self._pool.free(address)
+        # Only two of our own streams can overtake each other.
+        (self._pool.retire if self.streams.count > 1 else self._pool.free)(address)
+
+    def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
+        return self._pools[kind].allocate(size)
+
+    def retire(self, address: int, kind: MemoryKind) -> None:
+        self._pools[kind].retire(address)
+
+    def on_host(self, address: int, size: int, kind: MemoryKind) -> int | None:
+        return None if kind == "device" else address
 
     def upload(self, address: int, data: npt.NDArray[Any]) -> None:
-        # The asynchronous copy would still be reading `data` on return, if that were pinned.
         if data.nbytes:
-            self._call("cuMemcpyHtoD", address, data.ctypes.data, data.nbytes)
+            self._call("cuMemcpyAsync", address, data.ctypes.data, data.nbytes, self._thread.stream)
+            # The driver has taken a copy of pageable memory by now, but reads its own kinds later.
+            if driver.index_at(data.ctypes.data) is not None:
+                self.streams.wait()
 
     def download(self, address: int, data: npt.NDArray[Any]) -> None:
+        self.streams.wait()
         if data.nbytes:
-            self._call("cuMemcpyDtoH", data.ctypes.data, address, data.nbytes)
-        else:
-            self.synchronize()
+            self._call("cuMemcpyAsync", data.ctypes.data, address, data.nbytes, self._thread.stream)
+            self._call("cuStreamSynchronize", self._thread.stream)
 
     def copy(self, destination: int, source: int, size: int) -> None:
         if size:
-            self._call("cuMemcpyDtoDAsync", destination, source, size, _STREAM)
+            self._call("cuMemcpyAsync", destination, source, size, self._thread.stream)
 
     def zero(self, address: int, size: int) -> None:
         if size:
-            self._call("cuMemsetD8Async", address, 0, size, _STREAM)
+            self._call("cuMemsetD8Async", address, 0, size, self._thread.stream)
 
     def synchronize(self) -> None:
-        self._call("cuStreamSynchronize", _STREAM)
+        if self.streams.concurrent:
+            self.streams.wait_for_all()
+        else:
+            self.streams.wait()
 
     def time(self, work: Callable[[], object]) -> float:
-        start, end = (self._call("cuEventCreate", 0) for _ in range(2))
-        try:
-            self._call("cuEventRecord", start, _STREAM)
-            work()
-            self._call("cuEventRecord", end, _STREAM)
-            self._call("cuEventSynchronize", end)
-            return float(self._call("cuEventElapsedTime", start, end)) / 1000
-        finally:
-            self._call("cuEventDestroy", start)
-            self._call("cuEventDestroy", end)
+        start = self.streams.mark()
+        work()
+        end = self.streams.mark()
+        end.wait()
+        return end.seconds_since(start)
 
     def load(self, binary: bytes, layout: Layout) -> Program:
         self._unload_unused_modules()
@@ -102,12 +114,12 @@ class CudaRuntime(Runtime):
         """Every launch from Python pays for this closure, so it makes one foreign call with four pointers,
         and shares nothing that a second thread could change."""
         launch, relaunch, handle = self._launch, self._relaunch, c_void_p.from_param(function)
-        rest = _LAUNCH_CONFIG.pack(0, 0, 0, threads, 1, 1, dynamic_bytes, _STREAM, 0, 0)[_GRID_BYTES:]
-        configure = struct.Struct(f"3I{len(rest)}s").pack
+        block = struct.pack("4I", threads, 1, 1, dynamic_bytes)
+        configure, thread = _LAUNCH_CONFIG.pack, self._thread
 
         def program(x: int, y: int, z: int, arguments: bytes) -> None:
-            if launch(configure(x, y, z, rest), handle, byref(c_char_p(arguments)), None):
-                relaunch(configure(x, y, z, rest), handle, byref(c_char_p(arguments)), None)
+            if launch(configure(x, y, z, block, thread.stream), handle, byref(c_char_p(arguments)), None):
+                relaunch(configure(x, y, z, block, thread.stream), handle, byref(c_char_p(arguments)), None)
 
         return program
 
@@ -120,25 +132,6 @@ class CudaRuntime(Runtime):
                 status = self._launch(*arguments)
         if status:
             raise driver.failure("cuLaunchKernelEx", status)
-
-    def _call(self, function: str, *arguments: object) -> Any:
-        with self._gpu.current():
-            return driver.call(function, *arguments)
-
-    def _acquire(self, size: int) -> int:
-        total = self._call("cuDeviceTotalMem", self._gpu.handle)
-        if size <= total:
-            with suppress(MemoryError):
-                return int(self._call("cuMemAlloc", size))
-        free = self._call("cuMemGetInfo")
-        raise MemoryError(
-            f"cannot allocate {size:,} bytes on {self.description}: {free:,} of {total:,} are free"
-        )
-
-    def _release(self, addresses: list[int]) -> None:
-        self.synchronize()
-        for address in addresses:
-            self._call("cuMemFree", address)
 
     def _unload_unused_modules(self) -> None:
         """Their last launches may still be queued, and a finalizer must not wait, so it is done here."""

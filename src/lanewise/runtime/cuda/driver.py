@@ -64,6 +64,13 @@ def count() -> int:
     return int(call("cuDeviceGetCount"))
 
 
+def index_at(address: int) -> int | None:
+    """Of the GPU whose memory holds an address."""
+    ordinal = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, index = api().cuPointerGetAttribute(ordinal, address)
+    return None if status else int(index)
+
+
 class Gpu:
     def __init__(self, index: int) -> None:
         if not 0 <= index < count():
@@ -71,6 +78,7 @@ class Gpu:
         self.index = index
         self.handle = call("cuDeviceGet", index)
         self.name: str = call("cuDeviceGetName", 256, self.handle).partition(b"\0")[0].decode()
+        self.memory_size = int(call("cuDeviceTotalMem", self.handle))
 
     def attribute(self, name: str) -> int:
         attribute = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -80,6 +88,13 @@ class Gpu:
     def _context(self) -> Any:
         """The primary context, which PyTorch, CuPy and every user of CUDA's runtime library share."""
         return call("cuDevicePrimaryCtxRetain", self.handle)
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """The module's `call`, in this GPU's context."""
+        if int(api().cuCtxGetCurrent()[1] or 0) == int(self._context):
+            return call(function, *arguments)
+        with self.current():
+            return call(function, *arguments)
 
     @contextmanager
     def current(self) -> Iterator[None]:

@@ -1,0 +1,201 @@
+"""Views of other libraries' arrays, with no copy.
+
+PyTorch and CuPy have a current stream, which each use of their arrays follows. Any other library is asked
+once, through DLPack or the CUDA Array Interface, to order its work with ours.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, cast
+
+import numpy as np
+
+from lanewise.dtypes import SCALARS, Type
+from lanewise.host import dlpack
+from lanewise.host.devices import chosen_device, device
+from lanewise.jit.executor import Executor
+from lanewise.jit.views import Loan, Resident, Shape, View, element_type, numpy_at, packed_strides
+
+_LEGACY_STREAM = 1
+"""What the libraries' stream 0 is called in both protocols."""
+_NEVER_BORROWED = (Resident, np.ndarray, np.generic, int, float, type)
+
+
+def borrow_all(arguments: tuple[object, ...]) -> tuple[object, ...]:
+    near = [argument._view.executor for argument in arguments if isinstance(argument, Resident)]
+    results = []
+    for argument in arguments:
+        if view := borrow(argument, near):
+            near.append(view.executor)
+            argument = Resident(view)
+            if _is_checked_instead(view, near):
+                argument = numpy_at(view, view.address)
+        results.append(argument)
+    return tuple(results)
+
+
+def borrow(array: Any, near: Sequence[Executor]) -> View | None:
+    """None if it is no array of another library. Of equal devices with different options, `near` picks one."""
+    if isinstance(array, _NEVER_BORROWED):
+        return None
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return _from_torch(torch, array, near)
+    if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
+        executor = _executor("cuda", array.device.id, near)
+        element = element_type(array.dtype)
+        strides = _in_elements(array.shape, array.strides, element)
+        return _view(executor, _CuPyLoan(array), array.data.ptr, element, array.shape, strides)
+    if hasattr(type(array), "__dlpack__"):
+        return _from_dlpack(array, near)
+    if interface := getattr(array, "__cuda_array_interface__", None):
+        return _from_cuda_interface(array, interface, near)
+    return None
+
+
+class _TorchLoan(Loan):
+    __slots__ = ()
+
+    def stream(self) -> int:
+        return _raw_torch_stream(self.array.get_device())
+
+    def entrust(self, stream: int) -> bool:
+        self.array.record_stream(_torch_stream(self.array.get_device(), stream))
+        return True
+
+
+def _raw_torch_stream(index: int) -> int:
+    # The public `current_stream` takes longer than a launch. Triton and Inductor use this too.
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(index) or _LEGACY_STREAM
+
+
+@cache
+def _torch_stream(index: int, stream: int) -> object:
+    cuda = sys.modules["torch"].cuda
+    return cuda.default_stream(index) if stream == _LEGACY_STREAM else cuda.ExternalStream(stream, index)
+
+
+class _CuPyLoan(Loan):
+    __slots__ = ()
+
+    def stream(self) -> int:
+        return sys.modules["cupy"].cuda.get_current_stream(self.array.device.id).ptr or _LEGACY_STREAM
+
+
+class _StreamLoan(Loan):
+    """The CUDA Array Interface names a stream, which lives as long as the array."""
+
+    __slots__ = ("_stream",)
+
+    def __init__(self, array: object, read_only: bool, stream: int | None) -> None:
+        super().__init__(array, read_only)
+        self._stream = stream
+
+    def stream(self) -> int | None:
+        return self._stream
+
+
+def _from_torch(torch: Any, tensor: Any, near: Sequence[Executor]) -> View:
+    # Not through DLPack, which takes several times as long, and refuses a tensor that requires a gradient.
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
+        raise TypeError("a kernel takes only plain strided tensors: use .to_dense() or .resolve_neg()")
+    if tensor.is_cuda:
+        executor, loan = _executor("cuda", tensor.get_device(), near), cast(Loan, _TorchLoan(tensor))
+    elif tensor.is_cpu:
+        executor, loan = _executor("cpu", 0, near), Loan(tensor)
+    else:
+        raise TypeError(f"a tensor on {tensor.device} cannot be shared: move it to cpu or cuda")
+    element = _named_type(tensor.dtype)
+    return _view(executor, loan, tensor.data_ptr(), element, tuple(tensor.shape), tensor.stride())
+
+
+def _from_dlpack(array: Any, near: Sequence[Executor]) -> View:
+    kind, index = array.__dlpack_device__()
+    if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        executor = _executor("cuda", index, near)
+        stream = executor.runtime.streams.current()
+    elif kind in (dlpack.CPU, dlpack.CUDA_HOST):
+        executor, stream = _executor("cpu", 0, near), None
+    else:
+        raise TypeError(
+            f"an array on DLPack's device type {int(kind)} cannot be shared: move it to cpu or cuda"
+        )
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=dlpack.VERSION)
+    except TypeError:  # The protocol's way to tell a producer from before 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    tensor, read_only = dlpack.contents(capsule)
+    name = dlpack.KINDS.get(tensor.code, f"type {tensor.code} of ") + str(tensor.bits)
+    element = _named_type(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}")
+    shape = tuple(tensor.shape[: tensor.ndim])
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else packed_strides(shape)
+    # The capsule is left unused, so that its own destructor tells the producer when the last view has gone.
+    return _view(
+        executor, Loan(capsule, read_only), tensor.data + tensor.byte_offset, element, shape, strides
+    )
+
+
+def _from_cuda_interface(array: object, interface: dict[str, Any], near: Sequence[Executor]) -> View:
+    from lanewise.runtime.cuda.driver import index_at
+
+    if interface.get("mask") is not None:
+        raise TypeError("a kernel cannot take a masked array")
+    (address, read_only), shape = interface["data"], tuple(interface["shape"])
+    dtype = np.dtype(interface["typestr"])
+    if dtype.kind == "V" and "descr" in interface:
+        dtype = np.dtype([field for field in interface["descr"] if field[0]], align=True)
+        if dtype.itemsize != np.dtype(interface["typestr"]).itemsize:
+            raise TypeError(f"{interface['descr']} is not laid out as a C struct")
+    element, given = element_type(dtype), interface.get("strides")
+    strides = packed_strides(shape) if given is None else _in_elements(shape, given, element)
+    index = index_at(address) if all(shape) else 0
+    if index is None:
+        raise ValueError(f"__cuda_array_interface__ gives the address {address:#x}, which is on no GPU")
+    loan = _StreamLoan(array, bool(read_only), interface.get("stream"))
+    return _view(_executor("cuda", index, near), loan, address, element, shape, strides)
+
+
+def _view(executor: Executor, loan: Loan, address: int, element: Type, shape: Shape, strides: Shape) -> View:
+    if address % element.alignment and all(shape):
+        raise ValueError(f"the array starts at {address:#x}, which is not aligned for {element}: pass a copy")
+    return View(executor, loan, address, element, shape, strides)
+
+
+def _in_elements(shape: Shape, byte_strides: Sequence[int], element: Type) -> Shape:
+    if any(stride % element.size and length > 1 for length, stride in zip(shape, byte_strides, strict=True)):
+        raise ValueError(f"the strides {byte_strides} are no whole numbers of {element}: pass a copy")
+    return tuple(stride // element.size for stride in byte_strides)
+
+
+@cache
+def _named_type(dtype: object) -> Type:
+    name = str(dtype).removeprefix("torch.")
+    for scalar in SCALARS.values():
+        if name in (scalar.numpy.name, f"{scalar.numpy.name}8" * (scalar.kind == "b")):
+            return scalar
+    raise TypeError(f"kernels have no {name}: convert the array, or view it as integers or floats")
+
+
+def _executor(api: str, index: int, near: Sequence[Executor]) -> Executor:
+    for executor in near:
+        if executor.backend.device == api and executor.index == index:
+            return executor
+    chosen = chosen_device()
+    if chosen and chosen._executor.backend.device == api and chosen._executor.index == index:
+        return chosen._executor
+    return _plain(api, index)
+
+
+@cache
+def _plain(api: str, index: int) -> Executor:
+    return device(f"{api}:{index}")._executor
+
+
+def _is_checked_instead(view: View, near: Sequence[Executor]) -> bool:
+    """On `check`, arrays of the host are passed as NumPy's are, so that any program for `cpu` can be checked."""
+    if view.executor.backend.device != "cpu":
+        return False
+    chosen = chosen_device()
+    return near[0].backend.device == "check" or (chosen is not None and chosen.name == "check")

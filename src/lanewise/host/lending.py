@@ -1,0 +1,109 @@
+"""Device arrays as NumPy and other libraries see them, with no copy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from lanewise.host import copying, dlpack
+from lanewise.jit.executor import Allocation
+from lanewise.jit.views import View, is_read_only, numpy_at
+from lanewise.runtime.base import MemoryKind
+
+_HOST = (dlpack.CPU, 0)
+_DEVICE_TYPES = {
+    "cuda": dlpack.CUDA,
+    "vulkan": dlpack.VULKAN,
+    "opencl": dlpack.OPENCL,
+    "webgpu": dlpack.WEBGPU,
+}
+_LEGACY_STREAM, _NO_SYNCHRONIZATION = 1, -1
+
+
+def memory_kind(view: View) -> MemoryKind:
+    return view.owner.kind if isinstance(view.owner, Allocation) else "device"
+
+
+def on_host(view: View) -> npt.NDArray[Any] | None:
+    """The same memory, once the device has done with it. None if the host cannot reach it."""
+    low, high = view.bounds
+    start = view.executor.runtime.on_host(low, high - low, memory_kind(view))
+    if start is None:
+        return None
+    view.executor.wait()
+    return numpy_at(view, start + view.address - low)
+
+
+def place(view: View) -> tuple[int, int]:
+    """DLPack's device. Pinned memory is the host's, which more libraries take than the type made for it."""
+    kind, executor = memory_kind(view), view.executor
+    if kind == "pinned" or not executor.backend.gpu:
+        return _HOST
+    api = executor.backend.device
+    managed = api == "cuda" and kind == "unified"
+    return dlpack.CUDA_MANAGED if managed else _DEVICE_TYPES.get(api, dlpack.EXTENSION), executor.index
+
+
+def capsule(
+    view: View,
+    stream: int | None,
+    max_version: tuple[int, int] | None,
+    wanted: tuple[int, int] | None,
+    copy: bool | None,
+) -> object:
+    """NumPy makes it, even for a GPU's address, since a deleter in Python would not be safe to call from C."""
+    own = place(view)
+    wanted = own if wanted is None else (int(wanted[0]), wanted[1])
+    if view.element.numpy.names:
+        raise BufferError(f"DLPack has no structs such as {view.element}: share a .view(lw.u8)")
+    if wanted == _HOST:
+        array = None if copy else on_host(view)
+        if array is None and copy is False:
+            raise BufferError(f"an array on {view.executor.name} reaches the host only as a copy")
+        copied = array is None
+        result = (copying.to_host(view) if array is None else array).__dlpack__(max_version=max_version)
+    elif own[0] in (dlpack.CUDA, dlpack.CUDA_MANAGED) and wanted in (own, (dlpack.CUDA, own[1])):
+        copied = bool(copy)
+        view = copying.packed_copy(view) if copy else view
+        _hand_over(view, stream, to_host=wanted[0] == dlpack.CUDA_MANAGED and stream is None)
+        result = numpy_at(view, view.address).__dlpack__(max_version=max_version)
+        tensor, _ = dlpack.contents(result)
+        tensor.device_type, tensor.device_id = wanted
+    else:
+        raise BufferError(
+            f"an array on {view.executor.name} cannot be shared with DLPack's device {wanted}: "
+            'use .numpy(), or memory="pinned"'
+        )
+    if copied and (managed := dlpack.versioned(result)):
+        managed.flags |= dlpack.COPIED
+    return result
+
+
+def cuda_interface(view: View) -> dict[str, Any]:
+    if view.executor.backend.device != "cuda":
+        raise AttributeError(f"an array on {view.executor.name} has no __cuda_array_interface__")
+    stream = view.executor.runtime.streams.current()
+    _hand_over(view, stream, to_host=False)
+    dtype: np.dtype[Any] = view.element.numpy
+    return {
+        "version": 3,
+        "shape": view.shape,
+        "typestr": dtype.str,
+        "descr": dtype.descr,
+        "data": (view.address if view.nbytes else 0, is_read_only(view)),
+        "strides": None if view.packed else view.byte_strides,
+        "stream": stream,
+    }
+
+
+def _hand_over(view: View, stream: int | None, to_host: bool) -> None:
+    """Makes the consumer's stream wait for what has been queued on the view."""
+    executor = view.executor
+    if isinstance(view.owner, Allocation):
+        view.owner.exposed = True
+    if to_host:
+        executor.wait()
+    elif stream != _NO_SYNCHRONIZATION:
+        executor.use(lambda: executor.runtime.streams.precede(stream or _LEGACY_STREAM), [view])

@@ -1,0 +1,145 @@
+"""Streams, events and graphs."""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from typing import Self
+
+from lanewise.host.devices import Device, as_device
+from lanewise.jit.executor import Executor
+from lanewise.jit.views import Loan
+from lanewise.jit.watching import Recording, watchers
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.previous: list[int] = []
+
+
+class Stream:
+    """A queue whose work may overlap that of other streams. `with stream:` sends this thread's work to it.
+
+    Work outside any stream stays in order with all of them.
+    """
+
+    def __init__(self, device: Device | str | None = None) -> None:
+        self.device = as_device(device)
+        streams = self.device.runtime.streams
+        self._handle = streams.create()
+        self._entered = _Entered()
+        weakref.finalize(self, streams.destroy, self._handle)
+
+    def __enter__(self) -> Self:
+        self.device._executor.permit_wait("change streams")
+        self._entered.previous.append(self.device.runtime.streams.switch(self._handle))
+        self.device.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.device.__exit__()
+        self.device.runtime.streams.switch(self._entered.previous.pop())
+
+    def wait(self, event: Event) -> None:
+        """Holds this stream's later work back until `event` is done. The host does not wait."""
+        _same_device(self.device, event.device)
+        self.device.runtime.streams.follow(self._handle, event._mark)
+
+    def synchronize(self) -> None:
+        """Waits for this stream's work, and raises the device's first fault so far."""
+        with self:
+            Event().synchronize()
+
+
+class Event:
+    """The point that this thread's work has been queued up to, in its current stream."""
+
+    def __init__(self, device: Device | str | None = None) -> None:
+        self.device = as_device(device)
+        self.device._executor.permit_wait("make an event")
+        self._mark = self.device.runtime.streams.mark()
+
+    def done(self) -> bool:
+        """Whether the device has got there."""
+        self.device._executor.permit_wait()
+        return self._mark.done()
+
+    def synchronize(self) -> None:
+        """Waits until it is done, and raises the device's first fault so far."""
+        self.device._executor.permit_wait()
+        self._mark.wait()
+        self.device._executor.reports.deliver()
+
+    def seconds_since(self, earlier: Event) -> float:
+        """Waits for both, and gives the time between them on the device's clock."""
+        _same_device(self.device, earlier.device)
+        earlier._mark.wait()
+        self.synchronize()
+        return self._mark.seconds_since(earlier._mark)
+
+
+class Graph:
+    """`with graph:` records this thread's launches, copies and fills in place of running them.
+
+    A replay uses the same arrays, which the graph keeps alive, and the same grids and scalars.
+    """
+
+    def __init__(self, device: Device | str | None = None) -> None:
+        self.device = as_device(device)
+        self._recording = Recording()
+        self._replay: _Replay | None = None
+
+    def __enter__(self) -> Self:
+        executor = self.device._executor
+        executor.permit_wait("record another graph")
+        if self._replay or self._recording in watchers:
+            raise RuntimeError("a graph is recorded only once: make a new one")
+        executor.thread.recording = self._recording = Recording()
+        watchers.append(self._recording)
+        self.device.__enter__()
+        return self
+
+    def __exit__(self, exception: object, *_: object) -> None:
+        self.device.__exit__()
+        self.device._executor.thread.recording = None
+        watchers.remove(self._recording)
+        if exception is None:
+            self._replay = _Replay(self.device._executor, self._recording)
+
+    def replay(self) -> None:
+        """Queues all that was recorded, in order."""
+        if self._replay is None:
+            raise RuntimeError("the graph has not been recorded: put launches in `with graph:` first")
+        executor = self.device._executor
+        if outer := executor.thread.recording:
+            outer.steps += self._recording.steps
+            outer.views += self._recording.views
+        else:
+            executor.submit(self._replay.run, self._replay.borrowed, self._replay)
+
+
+class _Replay:
+    def __init__(self, executor: Executor, recording: Recording) -> None:
+        def work() -> None:
+            for step in recording.steps:
+                step()
+
+        began = time.perf_counter()
+        with executor.reports.lock:
+            self._work = executor.runtime.streams.capture(work)
+        self.compile_seconds = time.perf_counter() - began
+        self.executor = executor
+        self.name = f"graph of {len(recording.steps)} steps"
+        self.borrowed = list({v.address: v for v in recording.views if isinstance(v.owner, Loan)}.values())
+
+    def run(self) -> None:
+        reports = self.executor.reports
+        with reports.lock:
+            reports.pending = bool(reports.address)
+            self._work()
+
+
+def _same_device(a: Device, b: Device) -> None:
+    if a is not b:
+        raise ValueError(f"the event is of {b!r}, not of {a!r}")

@@ -1,0 +1,61 @@
+"""What a forked child keeps. `cpu` and `check` go on working. A GPU's driver has threads and mappings that a
+child lacks, so every use of one that the parent had started is an error, where the driver might hang."""
+
+from __future__ import annotations
+
+import os
+from typing import NoReturn, cast
+
+from lanewise.errors import DeviceError
+from lanewise.jit.backends import Backend
+from lanewise.jit.dispatch import dispatchers
+from lanewise.jit.executor import executors
+from lanewise.runtime.base import Runtime
+
+_started: dict[Backend, int] = {}
+"""The process in which each driver started."""
+
+
+def note_started(backend: Backend) -> None:
+    if backend.gpu:
+        _started.setdefault(backend, os.getpid())
+
+
+def permit(backend: Backend) -> None:
+    if _started.get(backend, os.getpid()) != os.getpid():
+        _refuse(backend)
+
+
+def _refuse(backend: Backend) -> NoReturn:
+    raise DeviceError(
+        f"{backend.device} was started before this process was forked, and its driver does not survive a fork: "
+        'use multiprocessing.get_context("spawn"), or fork before opening any device'
+    )
+
+
+class _Lost:
+    """In place of a runtime, which it keeps so that no finalizer calls the driver."""
+
+    def __init__(self, backend: Backend, runtime: Runtime) -> None:
+        self._backend, self._runtime = backend, runtime
+
+    def free(self, *_: object) -> None:
+        pass
+
+    retire = free
+
+    def __getattr__(self, name: str) -> NoReturn:
+        _refuse(self._backend)
+
+
+def _after_fork() -> None:
+    # Their code holds drivers' entry points and the old locks.
+    for dispatcher in dispatchers:
+        dispatcher.forget()
+    for executor in executors:
+        if executor.backend.gpu:
+            executor.runtime = cast(Runtime, _Lost(executor.backend, executor.runtime))
+        executor.reports.start_afresh(executor.runtime)
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,46 @@
+"""Graphs that are being recorded and profiles that are being taken. Launches take the slow way meanwhile."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from lanewise.jit.views import View
+from lanewise.runtime.streams import Work
+
+if TYPE_CHECKING:
+    from lanewise.jit.executor import Executor
+
+
+class Timed(Protocol):
+    """A variant or a graph."""
+
+    name: str
+    compile_seconds: float
+    executor: Executor
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.steps: list[Work] = []
+        self.views: list[View] = []
+        """What the steps use, kept alive."""
+
+
+class Timings:
+    def __init__(self) -> None:
+        self.seconds: dict[Timed, list[float]] = {}
+
+
+watchers: list[Recording | Timings] = []
+"""Of all threads and devices, so that a launch need only see that it is empty."""
+
+
+def timed(subject: Timed, work: Work) -> None:
+    """Does `work`, on the device's clock if a profile is open."""
+    profiles = [watcher for watcher in watchers if isinstance(watcher, Timings)]
+    if not profiles:
+        work()
+        return
+    seconds = subject.executor.runtime.time(work)
+    for profile in profiles:
+        profile.seconds.setdefault(subject, []).append(seconds)

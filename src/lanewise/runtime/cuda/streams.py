@@ -1,0 +1,211 @@
+"""CUDA's streams, events and graphs.
+
+Work outside any stream goes to the legacy default stream, and Lanewise's own streams are blocking ones, so
+the driver itself keeps the two in order.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy.typing as npt
+
+from lanewise.runtime.cuda import driver
+from lanewise.runtime.streams import Mark, Streams, Work
+
+LEGACY = 1
+"""CU_STREAM_LEGACY."""
+_NON_BLOCKING, _DISABLE_TIMING = 1, 2
+_SPIN_SECONDS, _NAP_SECONDS = 0.1, 0.0005
+
+
+class _Thread(threading.local):
+    stream = LEGACY
+    fence: Event | None = None
+
+
+class Event(Mark):
+    def __init__(self, gpu: driver.Gpu, spare: list[Any], flags: int) -> None:
+        """It goes back to `spare`, since a finalizer must not call the driver."""
+        self._gpu, self._spare = gpu, spare
+        try:
+            self.handle = spare.pop()
+        except IndexError:
+            self.handle = gpu.call("cuEventCreate", flags)
+
+    def __del__(self) -> None:
+        if hasattr(self, "handle"):
+            self._spare.append(self.handle)
+
+    def record(self, stream: int) -> Event:
+        self._gpu.call("cuEventRecord", self.handle, stream)
+        return self
+
+    def done(self) -> bool:
+        (status,) = driver.api().cuEventQuery(self.handle)
+        if status and status != driver.api().CUresult.CUDA_ERROR_NOT_READY:
+            raise driver.failure("cuEventQuery", status)
+        return not status
+
+    def wait(self) -> None:
+        # The driver's own wait spins too, but is deaf to Ctrl-C.
+        tired = time.perf_counter() + _SPIN_SECONDS
+        while not self.done():
+            if time.perf_counter() > tired:
+                time.sleep(_NAP_SECONDS)
+
+    def seconds_since(self, earlier: Event) -> float:
+        return float(self._gpu.call("cuEventElapsedTime", earlier.handle, self.handle)) / 1000
+
+
+class CudaStreams(Streams):
+    def __init__(self, gpu: driver.Gpu) -> None:
+        self.thread = _Thread()
+        self.count = 0
+        """Of Lanewise's own streams that may have work."""
+        self._gpu = gpu
+        self._lock = threading.RLock()
+        self._spare_marks: list[Any] = []
+        self._spare_fences: list[Any] = []
+        self._unused_streams: deque[int] = deque()
+        self._unused_graphs: deque[Any] = deque()
+        self._held: deque[tuple[Event, Sequence[object], int]] = deque()
+        self._held_bytes = 0
+        self._max_held_bytes = gpu.memory_size // 8
+
+    def create(self) -> int:
+        with self._lock:
+            self.concurrent = True
+            if self._unused_streams:
+                return self._unused_streams.pop()
+            stream = int(self._gpu.call("cuStreamCreate", 0))
+            self.count += 1
+            # The pool may hand it a block that an older stream is still using.
+            self._fence().record(LEGACY)
+            return stream
+
+    def destroy(self, stream: int) -> None:
+        self._unused_streams.append(stream)
+
+    def current(self) -> int:
+        return self.thread.stream
+
+    def switch(self, stream: int) -> int:
+        previous, self.thread.stream = self.thread.stream, stream
+        return previous
+
+    def mark(self) -> Event:
+        return Event(self._gpu, self._spare_marks, 0).record(self.thread.stream)
+
+    def follow(self, stream: int, mark: Event) -> None:
+        self._gpu.call("cuStreamWaitEvent", stream, mark.handle, 0)
+
+    def wait(self) -> None:
+        """For this thread's stream."""
+        self._fence().record(self.thread.stream).wait()
+        self._let_go()
+
+    def wait_for_all(self) -> None:
+        """For every stream of the GPU, other libraries' too."""
+        with self._lock:
+            unused = [self._unused_streams.pop() for _ in range(len(self._unused_streams))]
+        self._fence().record(LEGACY).wait()
+        self._gpu.call("cuCtxSynchronize")
+        with self._lock:
+            for stream in unused:
+                self._gpu.call("cuStreamDestroy", stream)
+                self.count -= 1
+        self._let_go()
+
+    def capture(self, work: Work) -> Work:
+        call = self._gpu.call
+        with self._lock:
+            while self._unused_graphs:
+                call("cuGraphExecDestroy", self._unused_graphs.pop())
+            relaxed = driver.api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            call("cuStreamBeginCapture", self._aside, relaxed)
+            previous = self.switch(self._aside)
+            try:
+                work()
+            finally:
+                self.switch(previous)
+                graph = call("cuStreamEndCapture", self._aside)
+        try:
+            executable = call("cuGraphInstantiate", graph, 0)
+        finally:
+            call("cuGraphDestroy", graph)
+
+        def replay() -> None:
+            call("cuGraphLaunch", executable, self.thread.stream)
+
+        weakref.finalize(replay, self._unused_graphs.append, executable)
+        return replay
+
+    @contextmanager
+    def visiting(self, stream: int, fenced: bool) -> Iterator[None]:
+        own = self.thread.stream
+        if stream == own:
+            yield
+            return
+        self.concurrent = True
+        # A stream that its library is capturing runs nothing now, and may wait for nothing outside.
+        if fenced := fenced and not self._is_capturing(stream):
+            self.precede(stream)
+        self.thread.stream = stream
+        try:
+            yield
+        finally:
+            try:
+                if fenced:
+                    self.precede(own)
+            finally:
+                self.thread.stream = own
+
+    def precede(self, stream: int) -> None:
+        if stream != self.thread.stream:
+            self.follow(stream, self._fence().record(self.thread.stream))
+
+    def hold(self, owners: Sequence[object], size: int) -> None:
+        if self.thread.stream != LEGACY and self._is_capturing(self.thread.stream):
+            return
+        event = Event(self._gpu, self._spare_fences, _DISABLE_TIMING).record(self.thread.stream)
+        with self._lock:
+            # Or a host that runs far ahead of the GPU would fill its memory with arrays that it has dropped.
+            while len(self._held) > 1 and self._held_bytes > self._max_held_bytes:
+                self._held[0][0].wait()
+                self._let_go()
+            self._let_go()
+            self._held.append((event, owners, size))
+            self._held_bytes += size
+
+    def peek(self, address: int, data: npt.NDArray[Any]) -> None:
+        with self._lock:
+            self._gpu.call("cuMemcpyDtoHAsync", data.ctypes.data, address, data.nbytes, self._aside)
+            self._gpu.call("cuStreamSynchronize", self._aside)
+
+    @cached_property
+    def _aside(self) -> int:
+        """A stream that keeps no order with any other. Used under the lock."""
+        return int(self._gpu.call("cuStreamCreate", _NON_BLOCKING))
+
+    def _fence(self) -> Event:
+        """A wait is for what an event held at the time, so each thread needs only one."""
+        if self.thread.fence is None:
+            self.thread.fence = Event(self._gpu, self._spare_fences, _DISABLE_TIMING)
+        return self.thread.fence
+
+    def _is_capturing(self, stream: int) -> bool:
+        return bool(int(self._gpu.call("cuStreamIsCapturing", stream)))
+
+    def _let_go(self) -> None:
+        if self._held:
+            with self._lock:
+                while self._held and self._held[0][0].done():
+                    self._held_bytes -= self._held.popleft()[2]
