@@ -75,7 +75,7 @@ def interpret(kernel, invocations, detect=False, **arguments):
     for name, x in arrays.items():
         runtime.upload(addresses[name], x)
 
-    groups, layout = -(-invocations // kernel.workgroup[0]), lay_out(kernel)
+    groups, layout = -(-invocations // kernel.workgroup[0]), lay_out(kernel, describe=True)
     block = bytearray(layout.size)
     for slot in layout.slots:
         role, name, part = slot.source

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from lanewise.check import accesses, compute, control, debugger
+from lanewise.check import accesses, atomics, compute, control, debugger
+from lanewise.check.clocks import LEVELS
 from lanewise.check.control import Mark
 from lanewise.check.liveness import Register, analyse, inputs
-from lanewise.check.machine import Fork, Pause, Program, Step
+from lanewise.check.program import Fork, Pause, Program, Step
 from lanewise.errors import Span
 from lanewise.ir.nodes import (
     Access,
@@ -27,7 +28,7 @@ from lanewise.ir.nodes import (
     Var,
     VarAccess,
 )
-from lanewise.ir.walk import instructions, walk
+from lanewise.ir.walk import instructions, walk, written_memories
 
 _EMPTY = np.zeros(0)
 
@@ -44,6 +45,7 @@ class _Assembler:
     def __init__(self, kernel: Kernel) -> None:
         self.program = Program(kernel)
         self.liveness = analyse(kernel)
+        self.written = written_memories(kernel)
         self.fixed: dict[Register, int] = {}
         self.live: dict[Register, int] = {}
         self.spare: list[int] = []
@@ -77,7 +79,8 @@ class _Assembler:
             i for i in instructions(program.kernel) if isinstance(i, Access | Sync) and i.op != "barrier"
         ]
         orders = {instr.order for instr in ordered}
-        program.synchronises = any(map(accesses.acquires, orders)) and any(map(accesses.releases, orders))
+        program.synchronises = any(map(atomics.acquires, orders)) and any(map(atomics.releases, orders))
+        program.levels = frozenset(LEVELS[instr.scope] for instr in ordered if instr.order != "relaxed")
         self.keep_useful_forks()
         return program
 
@@ -168,6 +171,7 @@ class _Assembler:
     def instruction(self, instr: Instr, body: list[Statement], depth: int) -> None:
         program = self.program
         if isinstance(instr, Access) and is_atomic(instr) and instr.memory.space == "device":
+            program.interleaves = True
             program.listens |= self.listens(instr)
             self.pause(instr.span, instr.results)
             self.add(control.give_way(self.pc), depth)
@@ -191,17 +195,19 @@ class _Assembler:
             case Access(op="forget"):
                 return accesses.forget(instr)
             case Access(memory=memory):
-                program.accesses.append(instr)
+                program.accesses.setdefault(memory, []).append(instr)
+                if memory.space == "device" and memory in self.written and instr.op == "load":
+                    program.listens |= any(loop.trips == "unknown" for loop in self.loops)
                 if memory.space == "constant" and memory not in program.tables:
                     program.tables[memory] = np.array(memory.data, (memory.type or instr.type).numpy)
                 if instr.op == "load":
                     return accesses.load(self.site(instr), instr, args[0], outs)
                 if instr.op == "store":
                     return accesses.store(self.site(instr), instr, args[0], args[1:])
-                return accesses.atomic(self.site(instr), instr, args[0], args[1:], outs[0] if outs else None)
+                return atomics.atomic(self.site(instr), instr, args[0], args[1:], outs[0] if outs else None)
             case Sync(op="fence"):
                 program.has_fence = True
-                return accesses.fence(instr)
+                return atomics.fence(instr)
             case Sync(op="barrier"):
                 return compute.barrier(instr)
             case Sync(op="converged"):

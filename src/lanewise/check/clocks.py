@@ -7,18 +7,17 @@ Knowledge of other workgroups exists only where an acquire has brought it.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import reduce
 
 import numpy as np
 
+from lanewise.check.knowledge import Clock, Release, depth_for, entries, join, single, times_of
 from lanewise.check.lanes import Array, Lanes
 from lanewise.ir.nodes import Kernel, Scope
 
-Clock = dict[int, Array]
-"""For some workgroups, the last known time of each thread. Never changed once made."""
-Release = dict[tuple[int, int], Clock]
-"""What an acquire can learn at one location, by the subgroup, workgroup or device that may learn it."""
+Ranks = Callable[[int, Array], Hashable]
+"""Reduces times of a workgroup to what matters of them: which recorded accesses they cover."""
 
 LEVELS: dict[Scope, int] = {"subgroup": 0, "workgroup": 1, "device": 2, "system": 2}
 
@@ -26,7 +25,10 @@ LEVELS: dict[Scope, int] = {"subgroup": 0, "workgroup": 1, "device": 2, "system"
 class Stamps:
     """How one launch packs `time | site | workgroup | local index` into 63 bits. Zero is no access."""
 
-    def __init__(self, kernel: Kernel, groups: int, sites: int) -> None:
+    def __init__(self, kernel: Kernel, groups: int, sites: int, levels: Collection[int]) -> None:
+        self.depth = depth_for(groups)
+        self.levels = sorted(levels)
+        """At which the kernel releases or acquires."""
         self.threads = kernel.threads
         self.subgroup_size = kernel.subgroup_size
         self.local_bits = (kernel.threads - 1).bit_length()
@@ -48,23 +50,6 @@ class Stamps:
         return same
 
 
-def join(a: Clock, b: Clock) -> Clock:
-    if len(a) < len(b):
-        a, b = b, a
-    if a is b or not b:
-        return a
-    news = {group: times for group, times in b.items() if a.get(group) is not times}
-    for group in news.keys() & a.keys():
-        news[group] = np.maximum(news[group], a[group])
-    return a | news if news else a
-
-
-def join_releases(a: Release, b: Release) -> Release:
-    if not a or not b or a is b:
-        return a or b
-    return a | {key: join(a.get(key, {}), clock) for key, clock in b.items()}
-
-
 class Clocks:
     """The knowledge of one frame. Fields are replaced, never changed, so a shallow copy is a copy."""
 
@@ -75,7 +60,7 @@ class Clocks:
         self.row: Array = np.zeros(len(local), np.intp)
         self.times: Array = np.zeros((1, stamps.threads), np.int32)
         """By row: the last known time of each thread in the knower's own workgroup."""
-        self.foreign: list[Clock] = [{}]
+        self.foreign: list[Clock] = [None]
         """By row: the same for other workgroups."""
         self.fenced: dict[int, Release] = {}
         """By lane: what its release fences let a later relaxed write pass on."""
@@ -99,10 +84,15 @@ class Clocks:
         local = earlier & (1 << packing.local_bits) - 1
         outside = difference[suspects] >> packing.local_bits != 0
         known = np.where(outside, 0, self.times[rows, local])
-        if any(self.foreign):
-            for k in outside.nonzero()[0].tolist():
-                times = self.foreign[rows[k]].get(packing.thread(int(earlier[k]))[0])
-                known[k] = 0 if times is None else times[local[k]]
+        if any(self.foreign) and len(strangers := outside.nonzero()[0]):
+            groups = (earlier[strangers] & packing.thread_mask) >> packing.local_bits
+            pairs, which = np.unique(groups * len(self.times) + rows[strangers], return_inverse=True)
+            times = np.zeros((len(pairs), packing.threads), np.int32)
+            for number, pair in enumerate(pairs.tolist()):
+                group, row = divmod(pair, len(self.times))
+                if (found := times_of(self.foreign[row], group, packing.depth)) is not None:
+                    times[number] = found
+            known[strangers] = times[which, local[strangers]]
         return suspects[earlier >> packing.time_shift > known]
 
     def barrier_of_all(self) -> None:
@@ -123,7 +113,7 @@ class Clocks:
             else self.times[brought]
         )
         times[meeting, lanes.index % self.stamps.threads] = self.now
-        foreign: list[Clock] = [{}] * len(times)
+        foreign: list[Clock] = [None] * len(times)
         if any(self.foreign):
             for new, old in zip(meetings.tolist(), brought.tolist(), strict=True):
                 foreign[new] = join(foreign[new], self.foreign[old])
@@ -135,34 +125,43 @@ class Clocks:
         group, local = self.stamps.thread(int(self.ids[lane]))
         own = self.times[self.row[lane]].copy()
         own[local] = self.now
-        return dict.fromkeys(
-            self._keys(lane, scope), join(self.foreign[self.row[lane]] | {group: own}, acquired)
-        )
+        known = join(join(self.foreign[self.row[lane]], acquired), single(group, own, self.stamps.depth))
+        return dict.fromkeys(self._keys(lane, scope), known)
 
     def visible(self, lane: int, scope: Scope, release: Release) -> Clock:
         """What a lane's acquire learns from a release. Each side's scope must include the other."""
-        return reduce(join, (release.get(key, {}) for key in self._keys(lane, scope)))
+        return reduce(join, (release.get(key) for key in self._keys(lane, scope)))
 
     def learn(self, lessons: dict[int, Clock]) -> None:
         """Adds a clock to each of some lanes."""
-        lessons = {lane: clock for lane, clock in lessons.items() if clock}
-        if not lessons:
-            return
-        times, foreign = [], []
+        rows: dict[tuple[int, int, int], int] = {}
+        lanes, moves, times, foreign = [], [], [], []
         for lane, clock in lessons.items():
-            group, _ = self.stamps.thread(int(self.ids[lane]))
-            known = dict(join(self.foreign[self.row[lane]] | {group: self.times[self.row[lane]]}, clock))
-            times.append(known.pop(group))
-            foreign.append(known)
-        self._move(np.array(list(lessons)), np.arange(len(lessons)), np.array(times), foreign)
+            if clock is None:
+                continue
+            row, (group, _) = int(self.row[lane]), self.stamps.thread(int(self.ids[lane]))
+            if (key := (row, group, id(clock))) not in rows:
+                rows[key] = len(rows)
+                times.append(join(self.times[row], times_of(clock, group, self.stamps.depth)))
+                foreign.append(join(self.foreign[row], clock))
+            lanes.append(lane)
+            moves.append(rows[key])
+        if lanes:
+            self._move(np.array(lanes), np.array(moves), np.array(times), foreign)
 
-    def signature(self) -> Hashable:
-        releases = (release_signature(side) for side in (self.fenced, self.heard))
-        return self.now, self.row.tobytes(), self.times.tobytes(), *map(_signature, self.foreign), *releases
+    def signature(self, ranks: Ranks) -> Hashable:
+        """For a frame of one workgroup."""
+        group, _ = self.stamps.thread(int(self.ids[0]))
+        foreign = (_signature(clock, ranks) for clock in self.foreign)
+        releases = (release_signature(side, ranks) for side in (self.fenced, self.heard))
+        return self.row.tobytes(), ranks(group, self.times), *foreign, *releases
 
     def _keys(self, lane: int, scope: Scope) -> Iterable[tuple[int, int]]:
-        thread = int(self.ids[lane])
-        return ((level, thread >> self.stamps.level_bits[level]) for level in range(LEVELS[scope] + 1))
+        thread, levels = (
+            int(self.ids[lane]),
+            (level for level in self.stamps.levels if level <= LEVELS[scope]),
+        )
+        return ((level, thread >> self.stamps.level_bits[level]) for level in levels)
 
     def _move(self, lanes: Array, rows: Array, times: Array, foreign: list[Clock]) -> None:
         """Gives lanes new rows, and drops those that nobody has any more."""
@@ -176,13 +175,13 @@ class Clocks:
         self.foreign = [everything[k] for k in kept.tolist()]
 
 
-def _signature(clock: Clock) -> Hashable:
-    return frozenset((group, times.tobytes()) for group, times in clock.items())
+def _signature(clock: Clock, ranks: Ranks) -> Hashable:
+    return tuple((group, ranks(group, times)) for group, times in entries(clock))
 
 
-def release_signature(releases: dict[int, Release]) -> Hashable:
+def release_signature(releases: dict[int, Release], ranks: Ranks) -> Hashable:
     return frozenset(
-        (place, key, _signature(clock))
+        (place, key, _signature(clock, ranks))
         for place, release in releases.items()
         for key, clock in release.items()
     )

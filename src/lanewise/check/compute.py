@@ -16,7 +16,8 @@ import numpy as np
 from lanewise.check import findings
 from lanewise.check.heap import GARBAGE
 from lanewise.check.lanes import Array
-from lanewise.check.machine import INDEX_BITS, Fault, Frame, Step
+from lanewise.check.machine import Fault, Frame
+from lanewise.check.program import INDEX_BITS, Step
 from lanewise.dtypes import BOOL, Scalar
 from lanewise.ir.nodes import Instr, Report, Statement, Sync
 from lanewise.ir.ops import OPS
@@ -39,7 +40,7 @@ def _merge(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else np.maximum(a, b)
 
 
-def _choose(condition: Array, a: Array | None, b: Array | None) -> Array | None:
+def choose(condition: Array, a: Array | None, b: Array | None) -> Array | None:
     if a is None and b is None:
         return None
     poison = np.where(condition, _CLEAN if a is None else a, _CLEAN if b is None else b)
@@ -79,7 +80,7 @@ def _select(condition: int, a: int, b: int, *, out: int) -> Step:
     def step(frame: Frame) -> None:
         values, poison = frame.values, frame.poison
         values[out] = np.where(values[condition], values[a], values[b])
-        poison[out] = _merge(poison[condition], _choose(values[condition], poison[a], poison[b]))
+        poison[out] = _merge(poison[condition], choose(values[condition], poison[a], poison[b]))
 
     return step
 
@@ -94,7 +95,7 @@ def _absorbing(meaning: Callable[..., Any], a: int, b: int, *, out: int, decisiv
         if poison is not None:
             for arg in a, b:
                 clean = True if (own := frame.poison[arg]) is None else own == 0
-                poison = _choose(clean & (values[arg] == decisive), None, poison)
+                poison = choose(clean & (values[arg] == decisive), None, poison)
         frame.poison[out] = poison
 
     return step
@@ -132,7 +133,7 @@ def declare(type: Scalar, var: int) -> Step:
 def read(site: int, var: int, out: int) -> Step:
     def step(frame: Frame) -> None:
         frame.values[out] = frame.values[var]
-        poison = _choose(frame.active.flags, frame.poison[var], None)
+        poison = choose(frame.active.flags, frame.poison[var], None)
         frame.poison[out] = None if poison is None else np.where(poison < 0, site << INDEX_BITS, poison)
 
     return step
@@ -143,7 +144,7 @@ def write(value: int, var: int, *, masked: bool) -> Step:
         values, poison = frame.values, frame.poison
         if masked and not frame.active.full:
             values[var] = np.where(frame.active.flags, values[value], values[var])
-            poison[var] = _choose(frame.active.flags, poison[value], poison[var])
+            poison[var] = choose(frame.active.flags, poison[value], poison[var])
         else:
             values[var], poison[var] = values[value], poison[value]
 
@@ -200,7 +201,7 @@ def shuffle(site: int, value: int, lane: int, out: int) -> Step:
         if not frame.active.full and (absent := frame.active.flags & ~frame.active.flags[source]).any():
             result = np.where(absent, np.uint32(GARBAGE * 0x01010101), result)
             if frame.launch.detect:
-                poison = _choose(absent, wanted.astype(np.int64) | site << INDEX_BITS, poison)
+                poison = choose(absent, wanted.astype(np.int64) | site << INDEX_BITS, poison)
         frame.values[out], frame.poison[out] = result, _merge(poison, frame.poison[lane])
 
     return step

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from lanewise.check.compute import require
 from lanewise.check.lanes import union
-from lanewise.check.machine import STOP, Frame, Step
+from lanewise.check.machine import Frame
+from lanewise.check.program import STOP, Step
 from lanewise.ir.nodes import If
 
 _LAPS_PER_TURN = 128

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from lanewise.check import findings
+from lanewise.check import elements, findings
 from lanewise.check.lanes import Array
-from lanewise.check.machine import Frame, Step
+from lanewise.check.machine import Frame
+from lanewise.check.program import Step
 from lanewise.dtypes import Type, leaves
-from lanewise.ir.nodes import Breakpoint
+from lanewise.ir.nodes import Breakpoint, Memory
 
 
 def breakpoint_(instr: Breakpoint, slots: Sequence[int]) -> Step:
@@ -31,9 +33,44 @@ def breakpoint_(instr: Breakpoint, slots: Sequence[int]) -> Step:
             print(f"{findings.workgroup(frame.launch, frame.first)}, local indices {frame.active.index}")
             for name, values in variables.items():
                 print(f"  {name} = {values}")
-        exec(code, {"np": np} | variables)
+            for name, array in (arrays := _arrays(frame)).items():
+                print(f"  {name}: array of shape {array.shape}")
+        exec(code, {"np": np} | arrays | variables)
 
     return step
+
+
+def _arrays(frame: Frame) -> dict[str, Array]:
+    """Copies of the arrays that the kernel uses. A local one has a row for each lane."""
+    launch, arrays = frame.launch, {}
+    parts: dict[str, list[Memory]] = {}
+    for memory in launch.program.accesses:
+        if memory.element is not None and memory.name and memory.space != "constant":
+            parts.setdefault(memory.name, []).append(memory)
+    for name, (memory, *others) in parts.items():
+        assert memory.element is not None
+        shape, size = elements.numbers(launch, memory.shape), memory.element.size
+        if memory.space == "device":
+            allocation, offset = launch.bindings[memory]
+            strides = [stride * size for stride in elements.numbers(launch, memory.strides)]
+            if allocation is not None:
+                arrays[name] = np.ndarray(
+                    shape, memory.element.numpy, allocation.data, offset, strides
+                ).copy()
+            continue
+        owners = frame.active.index if memory.space == "local" else np.zeros(1, int)
+        rows = np.zeros((len(owners), math.prod(shape), size), np.uint8)
+        for part in memory, *(other for other in others if other.span == memory.span):
+            assert part.type is not None
+            columns = [
+                offset + byte for offset in elements.offsets_held(part) for byte in range(part.type.size)
+            ]
+            held = frame.private(part).data.reshape(-1, part.length * part.type.size)[owners]
+            rows[:, :, columns] = held.reshape(len(owners), -1, len(columns))[:, : rows.shape[1]]
+        values = np.frombuffer(rows.tobytes(), memory.element.numpy)
+        values = values.reshape(len(owners), *shape, *values.shape[1:])
+        arrays[name] = values if memory.space == "local" else values[0]
+    return arrays
 
 
 def _gather(type: Type, columns: list[Array]) -> Array:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from lanewise.check import elements
 from lanewise.check.clocks import LEVELS
-from lanewise.check.machine import INDEX_BITS, Frame, Launch
+from lanewise.check.heap import Allocation
+from lanewise.check.machine import Frame, Launch
+from lanewise.check.program import INDEX_BITS
 from lanewise.errors import CheckError
 from lanewise.ir.nodes import Access, Statement, VarAccess
 
@@ -36,9 +39,24 @@ def who(frame: Frame, lane: int) -> str:
     return invocation(frame.launch, frame.first + lane // frame.threads, lane % frame.threads)
 
 
-def element(access: Access, index: int) -> str:
-    space = "" if access.memory.space == "device" else f"{access.memory.space} "
-    return f"{space}{access.memory.name}[{index}]"
+def allocation(launch: Launch, start: int) -> str:
+    for (role, name, _), value in launch.arguments.items():
+        if (
+            role in ("array", "address")
+            and (near := launch.heap.near(int(value[0])))
+            and near.address == start
+        ):
+            return f"the allocation that holds {name}"
+    return f"the allocation at {start:#x}"
+
+
+def element(launch: Launch, access: Access, index: int, within: Allocation | None = None) -> str:
+    memory = access.memory
+    if memory.by_address:
+        whole = allocation(launch, within.address) if within else "what a pointer reaches"
+        return f"byte {index * access.type.size} of {whole}"
+    space = "" if memory.space == "device" else f"{memory.space} "
+    return f"{space}{memory.name or 'array'}{elements.subscript(launch, memory, access.type, index)}"
 
 
 def _verb(access: Access) -> str:
@@ -48,7 +66,7 @@ def _verb(access: Access) -> str:
     return f"atomically {verb} ({access.order}, {access.scope} scope)"
 
 
-def race(frame: Frame, access: Access, lane: int, index: int, stamp: int) -> CheckError:
+def race(frame: Frame, access: Access, lane: int, what: str, stamp: int) -> CheckError:
     launch = frame.launch
     earlier = launch.program.site(launch.stamps.site(stamp))
     assert isinstance(earlier, Access)
@@ -57,8 +75,8 @@ def race(frame: Frame, access: Access, lane: int, index: int, stamp: int) -> Che
     if group != frame.first + lane // frame.threads:
         scope = "device"
         missing = (
-            "they are in different workgroups, so the first needs a release after it, and the second an acquire "
-            "before it that sees that release, both at device scope; or use two launches"
+            "they are in different workgroups, so the first needs a release after it, and the second an "
+            "acquire before it that sees that release, both at device scope; or use two launches"
         )
     elif local // size != lane % frame.threads // size:
         scope = "workgroup"
@@ -73,7 +91,7 @@ def race(frame: Frame, access: Access, lane: int, index: int, stamp: int) -> Che
         narrow = min(earlier.scope, access.scope, key=LEVELS.__getitem__)
         missing = f'scope="{narrow}" does not include both invocations: these atomics need scope="{scope}"'
     lines = [
-        f"data race on {element(access, index)} in {frame.kernel.name}",
+        f"data race on {what} in {frame.kernel.name}",
         earlier.span.excerpt(f"{invocation(launch, group, local)} {_verb(earlier)}"),
         access.span.excerpt(f"{who(frame, lane)} {_verb(access)}"),
         f"Nothing orders the two: {missing}.",
@@ -86,7 +104,10 @@ def poison_used(frame: Frame, use: Statement, purpose: str, lane: int, poison: i
     origin = frame.launch.program.site(site)
     if isinstance(origin, Access):
         index = detail - (1 << INDEX_BITS) if detail >> INDEX_BITS - 1 else detail
-        what, note = f"uninitialized {element(origin, index)}", "read here before anything was stored"
+        what, note = (
+            f"uninitialized {element(frame.launch, origin, index)}",
+            "read here before anything was stored",
+        )
     elif isinstance(origin, VarAccess):
         what, note = f"the unassigned variable {origin.var.name}", "read here before it was assigned"
     else:
@@ -99,15 +120,15 @@ def poison_used(frame: Frame, use: Statement, purpose: str, lane: int, poison: i
     return CheckError("lane" if origin.op == "shuffle" else "uninitialized", "\n".join(lines))
 
 
-def out_of_bounds(frame: Frame, access: Access, lane: int, index: int, why: str) -> CheckError:
+def out_of_bounds(frame: Frame, access: Access, lane: int, why: str) -> CheckError:
     note = f"{who(frame, lane)} {_verb(access)}"
-    return CheckError(
-        "bounds", f"{element(access, index)} {why} in {frame.kernel.name}\n{access.span.excerpt(note)}"
-    )
+    return CheckError("bounds", f"in {frame.kernel.name}, {why}\n{access.span.excerpt(note)}")
 
 
-def freed(frame: Frame, access: Access, lane: int) -> CheckError:
-    note = f"{who(frame, lane)} {_verb(access)}"
-    return CheckError(
-        "freed", f"{access.memory.name} has been freed in {frame.kernel.name}\n{access.span.excerpt(note)}"
-    )
+def freed(frame: Frame, access: Access, lane: int, what: str) -> CheckError:
+    lines = [
+        f"in {frame.kernel.name}, {what} has been freed",
+        access.span.excerpt(f"{who(frame, lane)} {_verb(access)}"),
+        "A pointer keeps no array alive, and one into a NumPy argument dies with the call.",
+    ]
+    return CheckError("freed", "\n".join(lines))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -50,3 +52,11 @@ class Lanes:
 
 def union(a: Lanes | None, b: Lanes | None) -> Lanes | None:
     return b if a is None else a if b is None else Lanes(a.flags | b.flags)
+
+
+def digest(arrays: Iterable[Array]) -> bytes:
+    state = hashlib.sha256()
+    for array in arrays:
+        state.update(array.nbytes.to_bytes(8))
+        state.update(np.ascontiguousarray(array).data)
+    return state.digest()

@@ -7,83 +7,20 @@ changed in place, so a copy is cheap.
 from __future__ import annotations
 
 import copy
-import hashlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from lanewise.check.clocks import Clocks, Stamps
-from lanewise.check.heap import GARBAGE, Allocation
-from lanewise.check.lanes import Array, Lanes
+from lanewise.check.heap import GARBAGE, Allocation, Contents, Heap
+from lanewise.check.lanes import Array, Lanes, digest
+from lanewise.check.program import STOP, Program
 from lanewise.check.shadow import Shadow
-from lanewise.errors import Span
-from lanewise.ir.nodes import Access, Instr, Kernel, Memory, Param
-
-Step = Callable[["Frame"], int | None]
-"""Runs one instruction for the active lanes. It gives the place to jump to, if it jumps."""
-STOP = -1
-"""The jump of a step that has ended the frame, or paused it at `Frame.pc`."""
-
-INDEX_BITS = 40
-"""Poison is an `int64` per lane: zero, or the number of the site that made it above an index or lane."""
-
-
-class Pause(NamedTuple):
-    """A place where a frame can be set aside: before an atomic, or at the end of an iteration."""
-
-    span: Span
-    slots: tuple[int, ...]
-    """The registers that matter there."""
-    may_recur: bool
-    """Whether it is inside a loop with no known bound."""
-
-
-class Fork(NamedTuple):
-    """A place from which some invocations could run on while the others stand still."""
-
-    condition: int | None = None
-    """The slot that parts them. None where whole subgroups stand still."""
-    runners: bool = True
-    """The value of the condition for those that run."""
-    rejoin: int = STOP
-    """Where they would have to wait for the others."""
-
-
-@dataclass
-class Program:
-    """A kernel as a flat list of steps."""
-
-    kernel: Kernel
-    steps: list[Step] = field(default_factory=list)
-    registers: list[Array] = field(default_factory=list)
-    """What a frame starts with: the constants, and room for the rest."""
-    params: dict[Param, int] = field(default_factory=dict)
-    sites: list[Instr] = field(default_factory=list)
-    """The instructions that reports can point at, numbered from 1."""
-    accesses: list[Access] = field(default_factory=list)
-    tables: dict[Memory, Array] = field(default_factory=dict)
-    """The contents of constant memories."""
-    depth: int = 0
-    pauses: dict[int, Pause] = field(default_factory=dict)
-    forks: dict[int, list[Fork]] = field(default_factory=dict)
-    polling_ends: dict[int, int] = field(default_factory=dict)
-    """The last step of each unbounded loop that reads an atomic, with the step that it jumps back to."""
-    polling_starts: dict[int, int] = field(default_factory=dict)
-    """The step that enters each such loop, with its last."""
-    meetings: set[int] = field(default_factory=set)
-    """The steps that are workgroup collectives."""
-    listens: bool = False
-    """Whether it uses the result of an atomic on device memory."""
-    synchronises: bool = False
-    """Whether it has both releases and acquires."""
-    has_fence: bool = False
-    has_breakpoint: bool = False
-
-    def site(self, number: int) -> Instr:
-        return self.sites[number - 1]
+from lanewise.ir.nodes import Access, Memory
+from lanewise.layout import Source
 
 
 class Binding(NamedTuple):
@@ -94,9 +31,19 @@ class Binding(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    memory: list[tuple[Array, Array | None]]
-    shadows: dict[Allocation, Shadow]
+    memory: dict[Allocation, Contents]
+    shadows: dict[Allocation, Shadow | None]
     printed: list[Array]
+
+
+class Poll(NamedTuple):
+    """An atomic read, as one lane saw it."""
+
+    access: Access
+    lane: int
+    position: int
+    allocation: Allocation | None
+    value: object
 
 
 class Fault(Exception):
@@ -112,13 +59,16 @@ class Launch:
     program: Program
     grid: tuple[int, int, int]
     """Workgroups in x, y and z."""
-    registers: list[Array]
-    bindings: dict[Memory, Binding]
-    written: list[Allocation]
-    shadows: dict[Allocation, Shadow]
-    stamps: Stamps
+    arguments: dict[Source, Array]
+    heap: Heap
     seed: int
     detect: bool
+    shadows: dict[Allocation, Shadow | None] = field(default_factory=dict)
+    written: dict[Allocation, Contents | None] = field(default_factory=dict)
+    """What has been written so far, and if `keeps_originals`, what it held before."""
+    keeps_originals: bool = False
+    journal: list[tuple[Allocation, Array, Array, Array]] | None = None
+    """While writes are to be undone: an array, indices into it, and what it held there."""
     printed: list[Array] = field(default_factory=list)
     """Rows of a message's index and its words."""
     version: int = 0
@@ -127,35 +77,75 @@ class Launch:
     """Rises whenever an atomic has changed it."""
     at_fork: Callable[[Frame, int], None] | None = None
 
-    @property
-    def groups(self) -> int:
-        return math.prod(self.grid)
+    def __post_init__(self) -> None:
+        program = self.program
+        self.groups = math.prod(self.grid)
+        self.stamps = Stamps(program.kernel, self.groups, len(program.sites), program.levels)
+        self.registers = program.registers.copy()
+        for param, slot in program.params.items():
+            self.registers[slot] = self.arguments[param.source].view(param.type.numpy)
+        self.bindings: dict[Memory, Binding] = {}
+        for memory in program.accesses:
+            if memory.source is not None:
+                address = int(self.arguments[memory.source][0])
+                start, _, allocation = self.heap.near(address) or (address, 0, Allocation(address, 0))
+                self.bindings[memory] = Binding(allocation, address - start)
 
-    def digest(self) -> bytes:
-        return digest(allocation.data for allocation in self.written)
+    def shadow(self, allocation: Allocation) -> Shadow | None:
+        if allocation not in self.shadows:
+            accesses = [
+                access
+                for memory, accesses in self.program.accesses.items()
+                if memory.by_address or (memory.source and self.bindings[memory].allocation is allocation)
+                for access in accesses
+            ]
+            # What a launch only reads cannot race.
+            watched = self.detect and any(access.op not in ("load", "atomic_load") for access in accesses)
+            shadow = Shadow(len(allocation.data), accesses, self.program.synchronises) if watched else None
+            self.shadows[allocation] = shadow
+        return self.shadows[allocation]
 
-    def save(self, *, shadows: bool = True) -> Snapshot:
-        memory = [(a.data.copy(), None if a.unset is None else a.unset.copy()) for a in self.written]
-        return Snapshot(memory, _copies(self.shadows) if shadows else {}, self.printed.copy())
+    def before_write(self, allocation: Allocation, at: Array, *arrays: Array | None) -> None:
+        if allocation not in self.written:
+            self.written[allocation] = allocation.save() if self.keeps_originals else None
+        if self.journal is not None:
+            self.journal += [(allocation, array, at, array[at]) for array in arrays if array is not None]
+        allocation.touch()
+        self.version += 1
+
+    def digest(self) -> frozenset[tuple[int, bytes]]:
+        """Of device memory."""
+        return frozenset(
+            (allocation.address, allocation.digest())
+            for allocation, original in self.written.items()
+            if original is None or original.digest != allocation.digest()
+        )
+
+    def save(self) -> Snapshot:
+        self.keeps_originals = True
+        memory = {allocation: allocation.save() for allocation in self.written}
+        return Snapshot(memory, _copies(self.shadows), self.printed.copy())
 
     def restore(self, snapshot: Snapshot) -> None:
-        for allocation, (data, unset) in zip(self.written, snapshot.memory, strict=True):
-            allocation.write(0, len(data), data, unset)
-        self.shadows.update(_copies(snapshot.shadows))
-        self.printed = snapshot.printed.copy()
+        for allocation, original in self.written.items():
+            assert original is not None
+            allocation.restore(snapshot.memory.get(allocation, original))
+        self.shadows, self.printed = _copies(snapshot.shadows), snapshot.printed.copy()
 
 
 class Private:
     """A shared or local memory: one stretch for each workgroup or thread of a frame."""
 
-    def __init__(self, memory: Memory, owners: int, detect: bool) -> None:
+    def __init__(self, memory: Memory, owners: int, launch: Launch) -> None:
         assert memory.type is not None
-        length = owners * memory.length
+        length, program = owners * memory.length, launch.program
         self.data: Array = np.full(length * memory.type.size, GARBAGE, np.uint8)
-        self.poison: Array = np.full(length if detect else 0, -1, np.int64)
+        self.poison: Array = np.full(length if launch.detect else 0, -1, np.int64)
         """-1 where nothing has been stored."""
-        watched = detect and memory.space == "shared" and not memory.scratch
-        self.shadow = Shadow(len(self.data), memory.type.size) if watched else None
+        watched = launch.detect and memory.space == "shared" and not memory.scratch
+        self.shadow = (
+            Shadow(len(self.data), program.accesses[memory], program.synchronises) if watched else None
+        )
 
     def copy(self) -> Private:
         twin = copy.copy(self)
@@ -191,12 +181,16 @@ class Frame:
         """Whether this turn has had its atomic."""
         self.laps = 0
         """Iterations of unbounded loops in this turn."""
-        self.last_poll: tuple[Access, int, int, object] | None = None
-        """For reports: the last atomic read, with one lane, its index and the value that it got."""
+        self.last_poll: Poll | None = None
+        """For reports."""
 
     @property
     def finished(self) -> bool:
         return self.pc == STOP
+
+    @property
+    def may_recur(self) -> bool:
+        return not self.finished and self.launch.program.pauses[self.pc].may_recur
 
     def advance(self) -> None:
         """Takes a turn: through one atomic on device memory, and up to the next."""
@@ -208,7 +202,7 @@ class Frame:
     def private(self, memory: Memory) -> Private:
         if memory not in self.memories:
             owners = self.groups if memory.space == "shared" else self.size
-            self.memories[memory] = Private(memory, owners, self.launch.detect)
+            self.memories[memory] = Private(memory, owners, self.launch)
         return self.memories[memory]
 
     def copy(self) -> Frame:
@@ -227,21 +221,16 @@ class Frame:
         parts += [_NOTHING if lanes is None else lanes.flags for lanes in self.parked]
         parts += [self.values[slot] for slot in slots]
         parts += [_NOTHING if (poison := self.poison[slot]) is None else poison != 0 for slot in slots]
-        for private in self.memories.values():
-            parts += [private.data, private.poison != 0]
+        for memory in self.launch.program.accesses:
+            if private := self.memories.get(memory):
+                parts += [private.data, private.poison != 0]
+            else:
+                parts.append(_NOTHING)
         return digest(parts)
 
 
 _NOTHING = np.zeros(0)
 
 
-def digest(arrays: Iterable[Array]) -> bytes:
-    state = hashlib.sha256()
-    for array in arrays:
-        state.update(array.nbytes.to_bytes(8))
-        state.update(np.ascontiguousarray(array).data)
-    return state.digest()
-
-
-def _copies(shadows: dict[Allocation, Shadow]) -> dict[Allocation, Shadow]:
-    return {allocation: shadow.copy() for allocation, shadow in shadows.items()}
+def _copies(shadows: dict[Allocation, Shadow | None]) -> dict[Allocation, Shadow | None]:
+    return {allocation: shadow and shadow.copy() for allocation, shadow in shadows.items()}

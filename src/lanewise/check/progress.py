@@ -47,9 +47,9 @@ def waiting(frame: Frame) -> str:
     if frame.last_poll is None:
         span = frame.launch.program.pauses[frame.pc].span
         return span.excerpt(f"{findings.who(frame, int(frame.active.index[0]))} never leaves this loop")
-    access, lane, index, value = frame.last_poll
-    note = f"{findings.who(frame, lane)} waits on {findings.element(access, index)}, which it finds to be {value}"
-    return access.span.excerpt(note)
+    access, lane, index, allocation, value = frame.last_poll
+    what = findings.element(frame.launch, access, index, allocation)
+    return access.span.excerpt(f"{findings.who(frame, lane)} waits on {what}, which it finds to be {value}")
 
 
 def _some(lines: Sequence[str], describe: Callable[[int], str]) -> list[str]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,15 +13,15 @@ import numpy as np
 
 from lanewise import layout as layouts
 from lanewise import report
-from lanewise.check import machine, schedule, search
-from lanewise.check.assembler import assemble, is_atomic
-from lanewise.check.clocks import Stamps
+from lanewise.check import program as programs
+from lanewise.check import schedule, search
+from lanewise.check.assembler import assemble
 from lanewise.check.heap import Allocation, Heap
 from lanewise.check.lanes import Array
-from lanewise.check.machine import Binding, Fault, Launch
+from lanewise.check.machine import Fault, Launch
 from lanewise.check.progress import PROMISES, Progress
-from lanewise.check.shadow import Shadow
 from lanewise.check.solo import Rehearsals
+from lanewise.check.supervision import Supervisor
 from lanewise.errors import CheckError, DeviceError
 from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
 from lanewise.ir.nodes import Kernel
@@ -52,12 +51,13 @@ def open_runtime(index: int = 0, **options: Any) -> CheckRuntime:
         options.pop("emulate", None)
     if unknown := options.keys() - {*known, "_detect"}:
         raise TypeError(f"the check device has no option {min(unknown)!r}: it has {', '.join(known)}")
-    return CheckRuntime(**options)
+    return CheckRuntime(**Supervisor().options | options)
 
 
 class CheckRuntime(Runtime):
     description = _DESCRIPTION
     processors = 4
+    least_allocation = 0
 
     def __init__(
         self,
@@ -84,6 +84,7 @@ class CheckRuntime(Runtime):
         self._max_states = operator.index(max_states)
         self._detect = _detect
         self._heap = Heap()
+        self._supervisor = Supervisor()
         self._lock = threading.RLock()
         self._report: Array | None = None
         """The report buffer, once a fault has been written to it."""
@@ -97,27 +98,32 @@ class CheckRuntime(Runtime):
 
     def upload(self, address: int, data: Array) -> None:
         with self._lock:
-            allocation, offset = self._heap.span(address, data.nbytes)
-            allocation.write(offset, data.nbytes, _bytes(data))
+            allocation, part = self._heap.span(address, data.nbytes)
+            allocation.write(part, _bytes(data))
 
     def download(self, address: int, data: Array) -> None:
         with self._lock:
-            allocation, offset = self._heap.span(address, data.nbytes)
-            _bytes(data)[:] = allocation.data[offset : offset + data.nbytes]
+            allocation, part = self._heap.span(address, data.nbytes)
+            _bytes(data)[:] = allocation.data[part]
 
     def copy(self, destination: int, source: int, size: int) -> None:
         with self._lock:
-            origin, start = self._heap.span(source, size)
-            allocation, offset = self._heap.span(destination, size)
-            part = slice(start, start + size)
-            allocation.write(
-                offset, size, origin.data[part], None if origin.unset is None else origin.unset[part]
-            )
+            _move(*self._heap.span(destination, size), *self._heap.span(source, size))
+
+    def copy_strided(self, destination: int, source: int, axes: Sequence[tuple[int, int, int]]) -> None:
+        """Copies bytes, set or not, as no kernel may. An axis is a length and a stride on either side."""
+        with self._lock:
+            sides = []
+            for side, address in enumerate([destination, source], 1):
+                allocation, first = self._heap.span(address, 1)
+                steps = np.ix_(*[np.arange(axis[0]) * axis[side] for axis in axes])
+                sides.append((allocation, sum(steps, np.array([first.start]))))
+            _move(*sides[0], *sides[1])
 
     def zero(self, address: int, size: int) -> None:
         with self._lock:
-            allocation, offset = self._heap.span(address, size)
-            allocation.write(offset, size, 0)
+            allocation, part = self._heap.span(address, size)
+            allocation.write(part, 0)
 
     def load(self, binary: bytes, layout: layouts.Layout) -> Program:
         raise DeviceError("the check device runs IR, not binaries")
@@ -136,31 +142,28 @@ class CheckRuntime(Runtime):
         return time.perf_counter() - start
 
     def _launch(
-        self, program: machine.Program, layout: layouts.Layout, x: int, y: int, z: int, block: bytes
+        self, program: programs.Program, layout: layouts.Layout, x: int, y: int, z: int, block: bytes
     ) -> None:
         if x * y * z == 0:
             return
+        self._supervisor.note("launch")
         block = bytes(block)
         arguments = {
             slot.source: np.frombuffer(block, slot.type.numpy, 1, slot.offset) for slot in layout.slots
         }
         with self._lock, np.errstate(all="ignore"):
-            launch = self._prepare(program, (x, y, z), arguments)
+            launch = Launch(program, (x, y, z), arguments, self._heap, self._seed, self._detect)
             if self._detect:
                 launch.at_fork = Rehearsals()
-            interleaves = any(is_atomic(each) and each.memory.space == "device" for each in program.accesses)
-            explore = search.run if self._exhaustive and interleaves else schedule.run
+            explore = search.run if self._exhaustive and program.interleaves else schedule.run
             try:
                 explore(launch, self._progress, self._max_states)
             except Fault as fault:
-                self._report = words = self._report_words(arguments)
-                if words[report.FAULT_MESSAGE] == 0:
-                    record = fault.record[: report.FAULT_VALUES + report.MAX_FAULT_WORDS - 1]
-                    words[report.FAULT_MESSAGE] = arguments[FIRST_MESSAGE.source][0] + fault.message
-                    words[report.FAULT_LOCAL_INDEX :][: len(record)] = record
+                self._record(fault, arguments)
             except CheckError as finding:
-                # After a fault that the host has yet to see, arrays are unspecified, and the fault comes first.
-                if self._report is None or self._report[report.FAULT_MESSAGE] == 0:
+                # After a fault that the host has yet to see, arrays are unspecified. The fault comes first.
+                if not self._has_fault():
+                    self._supervisor.note_finding(finding)
                     raise finding.with_traceback(None) from None
             finally:
                 if launch.printed:
@@ -168,36 +171,25 @@ class CheckRuntime(Runtime):
                         self._report_words(arguments), launch.printed, int(arguments[FIRST_MESSAGE.source][0])
                     )
 
-    def _report_words(self, arguments: dict[layouts.Source, Array]) -> Array:
-        allocation, offset = self._heap.span(int(arguments[REPORT][0]), 4 * report.LOG)
-        return allocation.view(np.dtype(np.uint32))[offset // 4 :]
+    def _has_fault(self) -> bool:
+        return self._report is not None and bool(self._report[report.FAULT_MESSAGE])
 
-    def _prepare(
-        self, program: machine.Program, grid: tuple[int, int, int], arguments: dict[layouts.Source, Array]
-    ) -> Launch:
-        registers = program.registers.copy()
-        for param, slot in program.params.items():
-            registers[slot] = arguments[param.source].view(param.type.numpy)
-        bindings = {}
-        granules: dict[Allocation, int] = {}
-        written: dict[Allocation, None] = {}
-        for access in program.accesses:
-            if access.memory.source is None:
-                continue
-            if access.memory not in bindings:
-                address = int(arguments[access.memory.source][0])
-                found = self._heap.find(address)
-                bindings[access.memory] = Binding(found, address - found.address if found else 0)
-            if allocation := bindings[access.memory].allocation:
-                granules[allocation] = min(granules.get(allocation, 8), access.type.size)
-                if access.op not in ("load", "atomic_load"):
-                    written[allocation] = None
-        # What a launch only reads cannot race.
-        shadows = {each: Shadow(len(each.data), granules[each]) for each in written if self._detect}
-        stamps = Stamps(program.kernel, math.prod(grid), len(program.sites))
-        return Launch(
-            program, grid, registers, bindings, list(written), shadows, stamps, self._seed, self._detect
-        )
+    def _record(self, fault: Fault, arguments: dict[layouts.Source, Array]) -> None:
+        if self._report is None:
+            self._supervisor.note_at_exit("unseen fault", self._has_fault)
+        self._report = words = self._report_words(arguments)
+        if not self._has_fault():
+            record = fault.record[: report.FAULT_VALUES + report.MAX_FAULT_WORDS - 1]
+            words[report.FAULT_MESSAGE] = arguments[FIRST_MESSAGE.source][0] + fault.message
+            words[report.FAULT_LOCAL_INDEX :][: len(record)] = record
+
+    def _report_words(self, arguments: dict[layouts.Source, Array]) -> Array:
+        allocation, part = self._heap.span(int(arguments[REPORT][0]), 4 * report.LOG)
+        return allocation.view(np.dtype(np.uint32))[part.start // 4 :]
+
+
+def _move(target: Allocation, to: slice | Array, source: Allocation, part: slice | Array) -> None:
+    target.write(to, source.data[part], None if source.unset is None else source.unset[part])
 
 
 def _bytes(data: Array) -> Array:

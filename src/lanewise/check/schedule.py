@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from lanewise.check.machine import Frame, Launch
 from lanewise.check.progress import Progress, hang, sure_to_run, waiting
@@ -30,7 +30,7 @@ class _Recurrence:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.first: dict[int, tuple[int, int]] = {}
-        self.exact: dict[tuple[int, bytes], int] = {}
+        self.exact: dict[tuple[int, Hashable], int] = {}
 
     def since(self, frames: int, turn: int) -> int:
         """The earliest turn known to have ended in the present state."""
@@ -48,8 +48,7 @@ def _batch_size(launch: Launch) -> int:
     if program.listens and launch.groups <= _SMALL_LAUNCH:
         return 1
     threads = program.kernel.threads
-    memories = {access.memory for access in program.accesses}
-    size = sum(memory.size * (threads if memory.space == "local" else 1) for memory in memories)
+    size = sum(memory.size * (threads if memory.space == "local" else 1) for memory in program.accesses)
     return max(min(_BATCH_THREADS // threads, _BATCH_BYTES // max(size, 1)), 1)
 
 
@@ -79,7 +78,7 @@ def _run_alone(frame: Frame, max_states: int) -> None:
     while not frame.finished:
         turn += 1
         # A loop that cycles through atomics has no used result among them, so nobody else can end it.
-        if launch.program.pauses[frame.pc].may_recur and recurrence.since(hash(frame.digest()), turn) < turn:
+        if frame.may_recur and recurrence.since(hash(frame.digest()), turn) < turn:
             frame.last_poll = None
             raise CheckError("hang", f"{frame.kernel.name} repeats itself for ever\n{waiting(frame)}")
         if turn % max_states == 0:
@@ -110,7 +109,7 @@ class _Scheduler:
             version, publications = launch.version, launch.publications
             frame = self.take_turn(group)
             turn, streak = len(self.turns), streak + 1
-            if launch.version != version or frame.finished or not frame.moved:
+            if launch.version != version or not frame.moved or not frame.may_recur:
                 changed = turn
             if frame.finished:
                 if not self.resident and not self.unstarted:
@@ -121,8 +120,9 @@ class _Scheduler:
             elif turn - changed > self.max_states:
                 raise CheckError(
                     "inconclusive",
-                    f"{frame.kernel.name} has polled through max_states={self.max_states:,} states with no change "
-                    f"to memory and no state repeated; a loop that counts its polls never repeats\n{waiting(frame)}",
+                    f"{frame.kernel.name} has polled through max_states={self.max_states:,} states with "
+                    "no change to memory and none repeated; a loop that counts its polls never repeats\n"
+                    + waiting(frame),
                 )
             elif streak >= _PATIENCE:
                 group, streak = (
@@ -146,8 +146,7 @@ class _Scheduler:
         if frame.finished:
             del self.resident[group], self.last_turn[group]
         else:
-            recurs = self.launch.program.pauses[frame.pc].may_recur
-            self.states[group] = hash((group, frame.digest() if recurs else len(self.turns)))
+            self.states[group] = hash((group, frame.digest() if frame.may_recur else len(self.turns)))
             self.state ^= self.states[group]
         if frame.finished or len(self.recurrence.first) > self.max_states:
             self.recurrence = _Recurrence(self.launch)

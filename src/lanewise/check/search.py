@@ -11,9 +11,16 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from lanewise.check.clocks import release_signature
+from lanewise.check.lanes import Array
 from lanewise.check.machine import Frame, Launch, Snapshot
 from lanewise.check.progress import Progress, hang, sure_to_run, turns
+from lanewise.check.shadow import Shadow
 from lanewise.errors import CheckError
+
+_NO_MOMENTS = np.zeros(0, np.int64)
 
 
 class _State(NamedTuple):
@@ -121,19 +128,19 @@ def run(launch: Launch, progress: Progress, max_states: int) -> None:
     path.append(_Visit(node, start, iter(unfinished)))
     while path and len(seen) <= max_states:
         visit = path[-1]
-        depth_of[visit.node] = len(path) - 1
+        depth_of.setdefault(visit.node, len(path) - 1)
         del schedule[len(path) - 1 :]
         if (group := next(visit.untried, None)) is None:
-            del depth_of[path.pop().node]
+            if depth_of[path.pop().node] == len(path):
+                del depth_of[visit.node]
             continue
         schedule.append(group)
         state = _take_turn(launch, visit.state, schedule)
         node, unfinished = node_of(state)
         graph.edges[visit.node][group] = node
-        if node in depth_of:
-            if graph.sure[node] <= set(schedule[depth_of[node] :]):
-                break
-        elif (key := (node, _history(launch, state))) not in seen:
+        if node in depth_of and graph.sure[node] <= set(schedule[depth_of[node] :]):
+            break
+        if (key := (node, _history(launch, state))) not in seen:
             # A state is explored again if it was reached with other accesses or orderings, which may race.
             seen.add(key)
             state = state._replace(snapshot=launch.save())
@@ -167,11 +174,27 @@ def _take_turn(launch: Launch, state: _State, schedule: list[int]) -> _State:
 
 
 def _history(launch: Launch, state: _State) -> int:
-    """A summary of what the race detector knows."""
-    timed = launch.program.synchronises
-    shadows = tuple(shadow.signature(launch.stamps, timed) for shadow in launch.shadows.values())
-    running = [frame for frame in state.frames.values() if timed and not frame.finished]
-    return hash((shadows, frozenset((f.first, f.clocks and f.clocks.signature()) for f in running)))
+    """Equal for two ways to one state after which the race detector would say the same."""
+    running = [frame for _, frame in sorted(state.frames.items()) if not frame.finished]
+    shadows: dict[Hashable, Shadow | None] = {a.address: shadow for a, shadow in launch.shadows.items()}
+    shadows |= {(f.first, memory): own.shadow for f in running for memory, own in f.memories.items()}
+    watching = {owner: shadow for owner, shadow in shadows.items() if shadow}
+    summaries = {
+        (owner, kind): history.summary(launch.stamps)
+        for owner, shadow in watching.items()
+        for kind, history in shadow.histories.items()
+    }
+    if not summaries and not launch.program.synchronises:
+        return 0
+    moments = np.unique(np.concatenate([_NO_MOMENTS, *(summary.moments for summary in summaries.values())]))
+
+    def ranks(group: int, times: Array) -> bytes:
+        return moments.searchsorted(times.astype(np.int64) | group << 32, "right").tobytes()
+
+    accesses = {(key, s.digest, moments.searchsorted(s.moments).tobytes()) for key, s in summaries.items()}
+    releases = {(owner, release_signature(s.released, ranks)) for owner, s in watching.items() if s.released}
+    clocks = [frame.clocks.signature(ranks) for frame in running if frame.clocks]
+    return hash((frozenset(accesses), frozenset(releases), *clocks))
 
 
 def _replay(

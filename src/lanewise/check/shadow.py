@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from lanewise.check.clocks import LEVELS, Clocks, Release, Stamps, release_signature
-from lanewise.check.lanes import Array
+from lanewise.check.clocks import LEVELS, Clocks, Stamps
+from lanewise.check.knowledge import Release
+from lanewise.check.lanes import Array, digest
+from lanewise.ir.nodes import Access
 
 _WORKGROUP = LEVELS["workgroup"]
 _CROWDED, _SATURATED = 1, 2
@@ -21,6 +23,21 @@ class Kind(NamedTuple):
     writes: bool
     level: int | None
     """The level of an atomic's scope. None for a plain access."""
+
+
+def _kinds(access: Access) -> list[Kind]:
+    level = LEVELS[access.scope] if access.op.startswith("atomic") else None
+    if access.op == "atomic_cas":
+        return [Kind(True, level), Kind(False, level)]
+    return [Kind(access.op not in ("load", "atomic_load"), level)]
+
+
+class Summary(NamedTuple):
+    """A history with the order of its times, but not their values, which grow without end in a spin."""
+
+    digest: bytes
+    moments: Array
+    """Each `workgroup << 32 | time` that it has, in order."""
 
 
 class Conflict(NamedTuple):
@@ -44,19 +61,38 @@ class History:
         self.unsorted_count = 0
         self.runs: list[tuple[Array, Array]] = []
         """Granules in order, with their stamps. Each run is at least twice as long as the next."""
+        self.shared = False
+        """Whether several shadows hold it, so that it must be copied to be changed."""
+        self._summary: Summary | None = None
 
     def copy(self) -> History:
         twin = copy.copy(self)
         twin.latest, twin.unsorted, twin.runs = self.latest.copy(), self.unsorted.copy(), self.runs.copy()
         twin.crowd = None if self.crowd is None else self.crowd.copy()
+        twin.shared = False
         return twin
+
+    def summary(self, packing: Stamps) -> Summary:
+        if self._summary is None:
+            places = self.latest.nonzero()[0]
+            stamps = self.latest[places]
+            if others := self.runs + self.unsorted:
+                places, stamps = _last_of_each_thread([(places, stamps), *others], packing)
+            threads = stamps & packing.thread_mask
+            moments = threads >> packing.local_bits << 32 | stamps >> packing.time_shift
+            moments, ranks = np.unique(moments, return_inverse=True)
+            self._summary = Summary(digest([places, threads, ranks]), moments)
+        return self._summary
+
+    def overwrite(self, granules: Array, stamps: Array) -> None:
+        self.latest[granules], self._summary = stamps, None
 
     def add(self, clocks: Clocks, granules: Array, lanes: Array, stamps: Array, may_saturate: bool) -> None:
         if self.crowd is not None and may_saturate:
             wanted = self.crowd[granules] != _SATURATED
             granules, lanes, stamps = granules[wanted], lanes[wanted], stamps[wanted]
         before = self.latest[granules]
-        self.latest[granules] = stamps
+        self.overwrite(granules, stamps)
         after = self.latest[granules]
         for displaced, where in (
             (before, clocks.unordered(before, lanes)),
@@ -96,82 +132,74 @@ class History:
         while self.runs and len(self.runs[-1][0]) < 2 * count:
             count += len(self.runs[-1][0])
             chunks.append(self.runs.pop())
-        places, stamps = (np.concatenate(column) for column in zip(*chunks, strict=True))
-        threads = stamps & clocks.stamps.thread_mask
-        order = np.lexsort((stamps, threads, places))
-        # A thread's last access to a granule stands for its earlier ones.
-        last = order[(np.diff(places[order], append=-1) != 0) | (np.diff(threads[order], append=-1) != 0)]
-        self.runs.append((places[last], stamps[last]))
+        self.runs.append(_last_of_each_thread(chunks, clocks.stamps))
         self.unsorted, self.unsorted_count = [], 0
 
 
+def _last_of_each_thread(chunks: list[tuple[Array, Array]], packing: Stamps) -> tuple[Array, Array]:
+    """By granule. A thread's last access to one stands for its earlier ones."""
+    places, stamps = (np.concatenate(column) for column in zip(*chunks, strict=True))
+    threads = stamps & packing.thread_mask
+    order = np.lexsort((stamps, threads, places))
+    last = order[(np.diff(places[order], append=-1) != 0) | (np.diff(threads[order], append=-1) != 0)]
+    return places[last], stamps[last]
+
+
 class Shadow:
-    def __init__(self, size: int, granule: int) -> None:
-        self.granule = granule
-        """In bytes: the smallest access that the kernel makes here."""
-        self.length = size // granule
+    """Watches `size` bytes, to which a kernel makes no accesses but the given ones."""
+
+    def __init__(self, size: int, accesses: Sequence[Access], synchronises: bool) -> None:
+        self.granule = min(access.type.size for access in accesses)
+        self.length = size // self.granule
+        self.reach = LEVELS["device" if accesses[0].memory.space == "device" else "workgroup"]
+        self.may_saturate = not synchronises and self.reach > _WORKGROUP
+        kinds = {kind for access in accesses for kind in _kinds(access)}
+        self.watched = {kind for kind in kinds if any(self._can_race(kind, other) for other in kinds)}
         self.histories: dict[Kind, History] = {}
         self.released: dict[int, Release] = {}
         """By granule, for the release sequence that its value belongs to."""
 
-    def copy(self) -> Shadow:
-        twin = copy.copy(self)
-        twin.histories = {kind: history.copy() for kind, history in self.histories.items()}
-        twin.released = self.released.copy()
-        return twin
-
-    def signature(self, stamps: Stamps, timed: bool) -> Hashable:
-        """Who made the latest plain accesses, and when if `timed`, and which granules atomics have used."""
-        wanted = -1 if timed else stamps.thread_mask
-        histories = frozenset(
-            (
-                kind,
-                (history.latest != 0).tobytes(),
-                kind.level is None and (history.latest & wanted).tobytes(),
-            )
-            for kind, history in self.histories.items()
+    def _can_race(self, a: Kind, b: Kind) -> bool:
+        return (a.writes or b.writes) and (
+            a.level is None or b.level is None or min(a.level, b.level) < self.reach
         )
-        return histories, release_signature(self.released)
+
+    def copy(self) -> Shadow:
+        for history in self.histories.values():
+            history.shared = True
+        twin = copy.copy(self)
+        twin.histories, twin.released = self.histories.copy(), self.released.copy()
+        return twin
 
     def clear(self) -> None:
         self.histories, self.released = {}, {}
 
-    def access(
-        self,
-        clocks: Clocks,
-        site: int,
-        kind: Kind,
-        reach: int,
-        granules: Array,
-        lanes: Array,
-        synchronises: bool,
-    ) -> Conflict | None:
-        """Records an access to memory that is seen at level `reach`, unless it races."""
+    def access(self, clocks: Clocks, site: int, kind: Kind, granules: Array, lanes: Array) -> Conflict | None:
+        """Records an access, unless it races."""
         stamps = clocks.stamp(site, lanes)
         plain_write = kind.writes and kind.level is None
-        narrow_write = kind.writes and kind.level is not None and kind.level < reach
-        if kind not in self.histories:
-            self.histories[kind] = History(self.length)
-        own = self.histories[kind]
+        narrow_write = kind.writes and kind.level is not None and kind.level < self.reach
         for other, history in self.histories.items():
-            atomic = None if kind.level is None or other.level is None else min(kind.level, other.level)
-            if not (kind.writes or other.writes) or (atomic is not None and atomic >= reach):
+            if not self._can_race(kind, other):
                 continue
             for positions, earlier in history.records(clocks, granules):
                 racing = clocks.unordered(earlier, lanes[positions])
-                if atomic is not None:
+                if kind.level is not None and other.level is not None:
+                    level = min(kind.level, other.level)
                     racing = racing[
-                        ~clocks.stamps.together(earlier[racing], stamps[positions[racing]], atomic)
+                        ~clocks.stamps.together(earlier[racing], stamps[positions[racing]], level)
                     ]
                 if len(racing):
                     return Conflict(int(positions[racing[0]]), int(earlier[racing[0]]))
+        own = self.histories.get(kind) or History(self.length)
+        own = self.histories[kind] = own.copy() if own.shared else own
         if plain_write:
-            own.latest[granules] = stamps
+            own.overwrite(granules, stamps)
             if self.released:
                 for granule in self.released.keys() & granules.tolist():
                     del self.released[granule]
         else:
-            own.add(clocks, granules, lanes, stamps, may_saturate=not synchronises and reach > _WORKGROUP)
+            own.add(clocks, granules, lanes, stamps, self.may_saturate)
         if plain_write or narrow_write:
             # The lanes of this very instruction may have met.
             winners = own.latest[granules]

@@ -1,8 +1,8 @@
 """Finds an invocation that spins on another of its own workgroup, where lockstep happens to let it through.
 
 Shortly before a polling loop, a copy of the workgroup is run with some of its invocations standing still:
-half of the subgroups, or the lanes of one arm of an `If`. If the others then repeat a state, and get past that
-point when nobody stands still, they wait for those who did. Every such rehearsal is undone.
+half of the subgroups, or the lanes of one arm of an `If`. If the others then repeat a state, and get past
+that point when nobody stands still, they wait for those who did. Every such rehearsal is undone.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ import numpy as np
 
 from lanewise.check import findings
 from lanewise.check.lanes import Array
-from lanewise.check.machine import STOP, Fault, Fork, Frame
+from lanewise.check.machine import Fault, Frame
+from lanewise.check.program import STOP, Fork
 from lanewise.check.progress import waiting
 from lanewise.errors import CheckError
 
@@ -56,7 +57,7 @@ class Rehearsals:
 
 
 def _casts(frame: Frame, fork: Fork) -> Iterator[Array]:
-    """The sets of threads to let run. For any two subgroups, there is one with the first but not the second."""
+    """The sets of threads to let run. For any two subgroups, one has the first but not the second."""
     if fork.condition is None:
         subgroup = frame.local // frame.kernel.subgroup_size
         casts = [
@@ -81,7 +82,7 @@ def _rehearse(frame: Frame, pc: int, runners: Array) -> Generator[tuple[Frame, i
     twin.rehearsing, twin.clocks = True, None
     twin.active = frame.active.split(runners)[0] or frame.active
     twin.parked = [lanes and lanes.split(runners)[0] for lanes in frame.parked]
-    snapshot, counters = launch.save(shadows=False), (launch.version, launch.publications)
+    launch.journal, printed, counters = [], len(launch.printed), (launch.version, launch.publications)
     try:
         # What else goes wrong here is left to the real run.
         with suppress(Fault, CheckError):
@@ -91,7 +92,11 @@ def _rehearse(frame: Frame, pc: int, runners: Array) -> Generator[tuple[Frame, i
                 if (pc := launch.program.steps[pc](twin) or pc + 1) == STOP:
                     return
     finally:
-        launch.restore(snapshot)
+        for allocation, array, at, old in reversed(launch.journal):
+            allocation.touch()
+            array[at] = old
+        launch.journal = None
+        del launch.printed[printed:]
         launch.version, launch.publications = counters
 
 

@@ -33,11 +33,23 @@ def argument(cx: Context, name: str, array: ArrayArgument) -> View:
     if array.rank and array.unit_stride:
         strides[-1] = cx.number(INT, 1)
     backing = Storage(array.element, memory, WIDEST_ACCESS if array.aligned else 1)
-    return View(backing, cx.number(INT, 0), tuple(shape), tuple(strides), boolean(TRUE))
+    return _whole(View(backing, cx.number(INT, 0), tuple(shape), tuple(strides), boolean(TRUE)))
+
+
+def _whole(view: View) -> View:
+    """Tells new memory what array it is."""
+    for memory in view.storage.memories:
+        memory.element = view.storage.element
+        memory.shape = tuple([length.value for length in view.shape])
+        memory.strides = tuple([stride.value for stride in view.strides])
+    return view
 
 
 def allocate(cx: Context, space: Space, element: Type, shape: Sequence[int]) -> View:
-    count = math.prod(shape)
+    family = cx.families[-1] if cx.families else None
+    # Each call of a recursive function has local arrays of its own.
+    copies = family.max_depth if family and space == "local" else 1
+    count = math.prod(shape) * copies
     if space == "local" and count * element.size > MAX_LOCAL_BYTES:
         message = f"a local array has at most {MAX_LOCAL_BYTES:,} bytes, not {count * element.size:,}"
         raise CompileError(message, "pass a device array instead")
@@ -48,10 +60,16 @@ def allocate(cx: Context, space: Space, element: Type, shape: Sequence[int]) -> 
         scalar: Memory("", space, scalar, max(count * each, 1), span=cx.span)
         for scalar, each in census(element).items()
     }
-    if space == "local" and cx.target.name == "check":
+    if space == "local" and cx.target.name == "check" and not family:
         for memory in memories.values():
             cx.add(Access("forget", (), (), cx.span, memory))
-    return packed(cx, Storage(element, memories, WIDEST_ACCESS), shape)
+    view = _whole(packed(cx, Storage(element, memories, WIDEST_ACCESS), shape))
+    if family:
+        family.own.add(view.storage)
+    if family and space == "local":
+        start = multiply(cx, cx.convert(cx.read(family.depth), cx.int), Const(cx.int, count // copies))
+        view = replace(view, offset=Number(start, INT))
+    return view
 
 
 def table(cx: Context, array: npt.NDArray[Any]) -> View:

@@ -11,9 +11,12 @@ REPORT = Source("report")
 FIRST_MESSAGE = Param(U32, Source("first_message"))
 
 
-def lay_out(kernel: Kernel) -> Layout:
+def lay_out(kernel: Kernel, *, describe: bool = False) -> Layout:
+    """To `describe` is to pass every array's shape and strides, which the checker's reports need."""
     used = memories(kernel)
     types: dict[Source, Scalar] = {memory.source: U64 for memory in used if memory.source}
+    for memory in used if describe else ():
+        types.update((n.source, n.type) for n in memory.shape + memory.strides if isinstance(n, Param))
     written = {memory.source for memory in written_memories(kernel)} | {REPORT}
     for statement in walk([kernel.body]):
         types.update((arg.source, arg.type) for arg in operands(statement) if isinstance(arg, Param))

@@ -91,6 +91,10 @@ class Memory:
     scratch: bool = False
     """Shared memory through which Lanewise's own collectives talk, and which users cannot see."""
     span: Span | None = None
+    element: Type | None = None
+    """With `shape` and `strides`, of `Const`s and `Param`s: the array as its author sees it, for reports."""
+    shape: tuple[Value, ...] = ()
+    strides: tuple[Value, ...] = ()
 
     @property
     def by_address(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 
+from lanewise.dtypes import Scalar
 from lanewise.ir.nodes import (
     Access,
     Block,
@@ -62,6 +63,8 @@ def _memory(memory: Memory) -> str:
         words.append(f"{memory.type}[{memory.length}]")
     if memory.source:
         words.append(_source(memory.source))
+    if memory.element and (len(memory.shape) != 1 or not isinstance(memory.element, Scalar)):
+        words.append(f"({len(memory.shape)} axes of {memory.element})")
     if memory.scratch:
         words.append("scratch")
     return " ".join([*words, *map(_number, memory.data)])
