@@ -13,13 +13,26 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).parent.parent
 REGISTRIES = ROOT / ".drivers/conda"
 BINDING = ROOT / "src/lanewise/runtime/vulkan/vk.py"
-GRAMMAR = ROOT / "src/lanewise/emit/spirv/spv.py"
+NUMBERS = ROOT / "src/lanewise/emit/spirv/spv.py"
+GRAMMAR = ROOT / "src/lanewise/emit/spirv/grammar.py"
+HEADERS = REGISTRIES / "include/spirv/unified1"
 
 C_TYPES = {"char": "c_char", "float": "c_float", "size_t": "c_size_t", "int32_t": "c_int32"}
 C_TYPES |= {f"uint{bits}_t": f"c_uint{bits}" for bits in (8, 32, 64)}
 C_TYPES |= {"VkBool32": "c_uint32", "VkDeviceSize": "c_uint64", "VkDeviceAddress": "c_uint64"}
 C_TYPES |= {"VkResult": "Result"}
 
+NATIVE_CLASSES = ("Arithmetic", "Bit", "Composite", "Conversion", "Non-Uniform", "Relational_and_Logical")
+NEED_POINTERS_OR_MATRICES = ("Modf", "Frexp", "Determinant", "MatrixInverse", "IMix")
+KINDS = {
+    "IdRef": "v",
+    "LiteralInteger": "n",
+    "IdScope": "s",
+    "GroupOperation": "g",
+    "PackedVectorFormat": "p",
+}
+
+SPIRV_HEAD = '"""Generated from the SPIR-V grammar by scripts/generate_vulkan.py."""\n\n'
 BINDING_HEAD = '''"""Generated from vk.xml by scripts/generate_vulkan.py. Names have lost their prefix."""
 
 from ctypes import *
@@ -132,20 +145,20 @@ def binding() -> str:
     return text.replace("import *", f"import POINTER, Structure, {', '.join(names)}")
 
 
-def grammar() -> str:
-    folder = REGISTRIES / "include/spirv/unified1"
-    enums = {e["Name"]: e["Values"] for e in json.loads((folder / "spirv.json").read_text())["spv"]["enum"]}
-    core = json.loads((folder / "spirv.core.grammar.json").read_text())
-    for kind in core["operand_kinds"]:
+def read_header(name: str):
+    return json.loads((HEADERS / f"{name}.json").read_text())
+
+
+def numbers() -> str:
+    enums = {e["Name"]: e["Values"] for e in read_header("spirv")["spv"]["enum"]}
+    for kind in read_header("spirv.core.grammar")["operand_kinds"]:
         if kind["category"] == "BitEnum":
             enums[kind["kind"]] = {e["enumerant"]: int(e["value"], 0) for e in kind["enumerants"]}
     enums["Op"] = {name[2:]: number for name, number in enums["Op"].items()}
-    glsl = json.loads((folder / "extinst.glsl.std.450.grammar.json").read_text())
+    glsl = read_header("extinst.glsl.std.450.grammar")
     enums["Glsl"] = {instruction["opname"]: instruction["opcode"] for instruction in glsl["instructions"]}
-    parts = [
-        '"""Generated from the SPIR-V grammar by scripts/generate_vulkan.py."""\n\nfrom enum import IntEnum\n'
-    ]
-    source = neighbours(GRAMMAR)
+    parts = [f"{SPIRV_HEAD}from enum import IntEnum\n"]
+    source = neighbours(NUMBERS)
     for name, values in sorted(enums.items()):
         if used := set(re.findall(rf"(?<!\w){name}\.([A-Z]\w*)", source)):
             members = sorted(used, key=values.__getitem__)
@@ -153,8 +166,33 @@ def grammar() -> str:
     return "\n".join(parts)
 
 
+def grammar() -> str:
+    """The instructions that native code may use: those that compute a value from values."""
+    known = re.findall(r"Capability\.(\w+)", GRAMMAR.with_name("native.py").read_text())
+    core = [
+        instruction | {"operands": instruction["operands"][2:]}
+        for instruction in read_header("spirv.core.grammar")["instructions"]
+        if (instruction["class"] in NATIVE_CLASSES and instruction["opname"] != "OpCopyLogical")
+        or instruction["opname"] == "OpReadClockKHR"
+    ]
+    glsl = read_header("extinst.glsl.std.450.grammar")["instructions"]
+    rows = []
+    for instruction in core + [each for each in glsl if each["opname"] not in NEED_POINTERS_OR_MATRICES]:
+        capability = instruction.get("capabilities", ["Shader"])[0]
+        if capability in ("Shader", *known):
+            kinds = "".join(
+                KINDS[each["kind"]] + each.get("quantifier", "") for each in instruction["operands"]
+            )
+            rows.append(f"{instruction['opname']!r}: {instruction['opcode'], kinds, capability},")
+    note = (
+        "A number, a pattern for the operands' kinds and a capability. Those without `Op` are GLSL.std.450's."
+    )
+    return "\n".join([f"{SPIRV_HEAD}INSTRUCTIONS = {{", *rows, "}", f'"""{note}"""'])
+
+
 if __name__ == "__main__":
     BINDING.write_text(binding())
+    NUMBERS.write_text(numbers())
     GRAMMAR.write_text(grammar())
     for task in (["format"], ["check", "--fix"]):
-        subprocess.run([sys.executable, "-m", "ruff", *task, "-q", BINDING, GRAMMAR], check=True)
+        subprocess.run([sys.executable, "-m", "ruff", *task, "-q", BINDING, NUMBERS, GRAMMAR], check=True)

@@ -7,17 +7,20 @@ from dataclasses import replace
 
 from lanewise.dtypes import U32
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Instr, Kernel, Param, Statement, Sync, Value
+from lanewise.ir.nodes import Access, Instr, Kernel, Native, Param, Statement, Sync, Value
 from lanewise.ir.rewrite import rewrite
+from lanewise.ir.walk import instructions
 from lanewise.layout import Source
 from lanewise.machine import MAX_GROUPS, Target
 from lanewise.passes.predication import collectives
 
 
-def drop_hardware_subgroups(kernel: Kernel) -> Kernel:
+def drop_hardware_subgroups(kernel: Kernel, emulated: bool) -> Kernel:
     """With no subgroup collective left, any numbering of the threads will do, and the driver may choose."""
     if any(sync.scope == "subgroup" for sync in collectives(kernel)):
         return kernel
+    if not emulated and any(isinstance(instr, Native) for instr in instructions(kernel)):
+        return kernel  # It may talk to other lanes.
 
     def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
         match statement:

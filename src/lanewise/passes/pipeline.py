@@ -65,7 +65,7 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
         yield "predicate subgroups", simplified(lambda k: predicate(k, "subgroup", ("subgroup",)))
     yield "emulate", simplified(lambda k: emulate_collectives(k, backend.supports, emulated))
     if target.name != "llvm" or emulated:
-        yield "numbering", drop_hardware_subgroups
+        yield "numbering", lambda k: drop_hardware_subgroups(k, emulated)
     # Late, so that only what is left gets expanded. Expansions hold no collective, and may diverge freely.
     yield "fallbacks", lambda k: expand_unsupported(k, backend, simplify)
     if "words_only" in target.traits:

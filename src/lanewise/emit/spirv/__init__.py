@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from lanewise.dtypes import U64
 from lanewise.emit.fusion import fuse_products
-from lanewise.emit.spirv import arithmetic, memory
+from lanewise.emit.spirv import arithmetic, memory, native
 from lanewise.emit.spirv.function import Function
 from lanewise.emit.spirv.inputs import IDS
 from lanewise.emit.spirv.module import Module
 from lanewise.emit.spirv.spv import Capability, ExecutionMode
-from lanewise.ir.nodes import Access, Instr, Kernel, Param, Sync, VarAccess
+from lanewise.ir.nodes import Access, Instr, Kernel, Native, Param, Sync, VarAccess
 from lanewise.layout import Code, Layout
 from lanewise.machine import Target
 
@@ -28,6 +28,8 @@ def supports(instr: Instr, target: Target) -> bool:
             return True
         case _ if not _has_types(instr, target):
             return False
+        case Native(args=args, results=results):
+            return all(native.has_type(value.type, target) for value in (*args, *results))
         case VarAccess():
             return True
         case Access():
@@ -45,7 +47,7 @@ def _has_types(instr: Instr, target: Target) -> bool:
 
 
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
-    module = Module(has_int64=target.supports("i64") and "word_pairs" not in target.traits)
+    module = Module(has_int64=native.has_type(U64, target))
     module.mode(ExecutionMode.LocalSize, layout.threads, 1, 1)
     if kernel.hardware_subgroups and target.subgroups == "reconverging":
         module.require(extension="SPV_KHR_maximal_reconvergence")

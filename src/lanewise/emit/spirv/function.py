@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.dtypes import BOOL, U32
-from lanewise.emit.spirv import arithmetic
+from lanewise.emit.spirv import arithmetic, native
 from lanewise.emit.spirv.inputs import Position, read_arguments
 from lanewise.emit.spirv.memory import Accesses
 from lanewise.emit.spirv.module import Id, Module
@@ -18,6 +18,7 @@ from lanewise.ir.nodes import (
     Kernel,
     Label,
     Loop,
+    Native,
     Param,
     Statement,
     Sync,
@@ -132,6 +133,8 @@ class Function:
                 self._accesses.barrier(instr)
             case Sync():
                 return self._collective(instr, operands)
+            case Native():
+                return native.assemble(module, instr, operands, self._target)
             case Instr(args=()):
                 return [self._ids[instr.op]]
             case _:

@@ -16,7 +16,6 @@ from lanewise.emit.spirv.spv import (
     Capability,
     Decoration,
     ExecutionModel,
-    Glsl,
     MemoryModel,
     Op,
     StorageClass,
@@ -36,7 +35,7 @@ _WIDTH_CAPABILITIES = {
 }
 
 
-def _instruction(op: Op, *operands: int) -> list[int]:
+def _instruction(op: int, *operands: int) -> list[int]:
     return [len(operands) + 1 << 16 | op, *operands]
 
 
@@ -172,15 +171,15 @@ class Module:
 
     # The body of `main`.
 
-    def do(self, op: Op, *operands: int) -> None:
+    def do(self, op: int, *operands: int) -> None:
         self._code += _instruction(op, *operands)
 
-    def op(self, op: Op, type: Scalar | Id, *operands: int) -> Id:
+    def op(self, op: int, type: Scalar | Id, *operands: int) -> Id:
         result = self.new_id()
         self.do(op, self.scalar(type) if isinstance(type, Scalar) else type, result, *operands)
         return result
 
-    def glsl(self, function: Glsl, type: Scalar, *operands: Id) -> Id:
+    def glsl(self, function: int, type: Scalar | Id, *operands: Id) -> Id:
         return self.op(Op.ExtInst, type, self._glsl, function, *operands)
 
     def extract(self, type: Scalar, composite: Id, index: int) -> Id:

@@ -25,16 +25,24 @@ class Capability(IntEnum):
     Int8 = 39
     GroupNonUniform = 61
     GroupNonUniformVote = 62
+    GroupNonUniformArithmetic = 63
     GroupNonUniformBallot = 64
     GroupNonUniformShuffle = 65
+    GroupNonUniformShuffleRelative = 66
+    GroupNonUniformClustered = 67
+    GroupNonUniformQuad = 68
     WorkgroupMemoryExplicitLayoutKHR = 4428
     StorageBuffer16BitAccess = 4433
     StorageBuffer8BitAccess = 4448
     DenormPreserve = 4464
     SignedZeroInfNanPreserve = 4466
     RoundingModeRTE = 4467
+    ShaderClockKHR = 5055
     VulkanMemoryModel = 5345
     PhysicalStorageBufferAddresses = 5347
+    DotProductInputAll = 6016
+    DotProductInput4x8BitPacked = 6018
+    DotProduct = 6019
     FMAKHR = 6030
     AtomicFloat32AddEXT = 6033
     AtomicFloat64AddEXT = 6034
@@ -85,6 +93,13 @@ class Glsl(IntEnum):
     Fma = 50
     FindILsb = 73
     FindUMsb = 75
+
+
+class GroupOperation(IntEnum):
+    Reduce = 0
+    InclusiveScan = 1
+    ExclusiveScan = 2
+    ClusteredReduce = 3
 
 
 class LoopControl(IntEnum):
@@ -220,7 +235,12 @@ class Op(IntEnum):
     AtomicFAddEXT = 6035
 
 
+class PackedVectorFormat(IntEnum):
+    PackedVectorFormat4x8Bit = 0
+
+
 class Scope(IntEnum):
+    Device = 1
     Workgroup = 2
     Subgroup = 3
     QueueFamily = 5

@@ -14,6 +14,8 @@ _SIZE_CONTROL = "VK_EXT_subgroup_size_control"
 _EXTENSIONS: dict[str, type[ctypes.Structure]] = {
     _SIZE_CONTROL: vk.PhysicalDeviceSubgroupSizeControlFeatures,
     "VK_EXT_shader_atomic_float": vk.PhysicalDeviceShaderAtomicFloatFeaturesEXT,
+    "VK_KHR_shader_clock": vk.PhysicalDeviceShaderClockFeaturesKHR,
+    "VK_KHR_shader_integer_dot_product": vk.PhysicalDeviceShaderIntegerDotProductFeatures,
     "VK_KHR_shader_fma": vk.PhysicalDeviceShaderFmaFeaturesKHR,
     "VK_KHR_shader_maximal_reconvergence": vk.PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR,
     "VK_KHR_shader_subgroup_uniform_control_flow": (
@@ -33,6 +35,8 @@ _WANTED = _REQUIRED.union(
     ("shaderBufferFloat32AtomicAdd", "shaderBufferFloat64AtomicAdd", "shaderFmaFloat32", "shaderFmaFloat64"),
     ("subgroupSizeControl", "computeFullSubgroups", "shaderMaximalReconvergence"),
     ("shaderSubgroupUniformControlFlow", "workgroupMemoryExplicitLayout"),
+    # For native code.
+    ("shaderSubgroupClock", "shaderDeviceClock", "shaderIntegerDotProduct", "shaderSubgroupExtendedTypes"),
 )
 _PREFERENCE = (vk.PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, vk.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU)
 

@@ -17,6 +17,12 @@ _SUBGROUP_OPERATIONS = (
     | vk.SUBGROUP_FEATURE_BALLOT_BIT
     | vk.SUBGROUP_FEATURE_SHUFFLE_BIT
 )
+_SUBGROUP_CAPABILITIES = {
+    "Arithmetic": vk.SUBGROUP_FEATURE_ARITHMETIC_BIT,
+    "Clustered": vk.SUBGROUP_FEATURE_CLUSTERED_BIT,
+    "Quad": vk.SUBGROUP_FEATURE_QUAD_BIT,
+    "ShuffleRelative": vk.SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT,
+}
 _ALWAYS = frozenset(("i64", "acquire_release"))
 _FEATURES = {"f64": "shaderFloat64", "atomic64": "shaderBufferInt64Atomics"}
 _TRAITS = {
@@ -65,7 +71,7 @@ def make_target(gpu: Gpu, subgroup_size: int | None, emulate: bool) -> Target:
         max_workgroup=threads,
         max_shared_bytes=limits.maxComputeSharedMemorySize,
         max_groups=(x, y, z),
-        traits=frozenset((*_abilities(gpu), *_float_controls(gpu), *_faults(gpu))),
+        traits=frozenset((*_abilities(gpu), *_float_controls(gpu), *_faults(gpu), *_lacks(gpu))),
     )
 
 
@@ -100,6 +106,17 @@ def _abilities(gpu: Gpu) -> Iterator[str]:
     if gpu.properties12.driverID == vk.DRIVER_ID_NVIDIA_PROPRIETARY:
         # Vulkan leaves both open, but they are single instructions of the hardware, the same as CUDA's.
         yield from ("fused_fma", "ieee_rsqrt")
+
+
+def _lacks(gpu: Gpu) -> Iterator[str]:
+    """The SPIR-V capabilities that native code must not use."""
+    for name, bit in _SUBGROUP_CAPABILITIES.items():
+        if not gpu.properties11.subgroupSupportedOperations & bit:
+            yield f"no_GroupNonUniform{name}"
+    if "shaderIntegerDotProduct" not in gpu.features:
+        yield "no_DotProduct"
+    if "shaderSubgroupClock" not in gpu.features:
+        yield "no_ShaderClockKHR"
 
 
 def _float_controls(gpu: Gpu) -> Iterator[str]:

@@ -74,9 +74,13 @@ SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY = 0
 SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL = 1
 SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE = 2
 SHADER_STAGE_COMPUTE_BIT = 32
+SUBGROUP_FEATURE_ARITHMETIC_BIT = 4
 SUBGROUP_FEATURE_BALLOT_BIT = 8
 SUBGROUP_FEATURE_BASIC_BIT = 1
+SUBGROUP_FEATURE_CLUSTERED_BIT = 64
+SUBGROUP_FEATURE_QUAD_BIT = 128
 SUBGROUP_FEATURE_SHUFFLE_BIT = 16
+SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT = 32
 SUBGROUP_FEATURE_VOTE_BIT = 2
 TIMEOUT = 2
 ERRORS = {
@@ -558,6 +562,16 @@ class PhysicalDeviceShaderAtomicFloatFeaturesEXT(_Tagged):
     )
 
 
+class PhysicalDeviceShaderClockFeaturesKHR(_Tagged):
+    TYPE = 1000181000
+    _fields_ = (
+        ("sType", c_uint32),
+        ("pNext", c_void_p),
+        ("shaderSubgroupClock", c_uint32),
+        ("shaderDeviceClock", c_uint32),
+    )
+
+
 class PhysicalDeviceShaderFmaFeaturesKHR(_Tagged):
     TYPE = 1000579000
     _fields_ = (
@@ -566,6 +580,15 @@ class PhysicalDeviceShaderFmaFeaturesKHR(_Tagged):
         ("shaderFmaFloat16", c_uint32),
         ("shaderFmaFloat32", c_uint32),
         ("shaderFmaFloat64", c_uint32),
+    )
+
+
+class PhysicalDeviceShaderIntegerDotProductFeatures(_Tagged):
+    TYPE = 1000280000
+    _fields_ = (
+        ("sType", c_uint32),
+        ("pNext", c_void_p),
+        ("shaderIntegerDotProduct", c_uint32),
     )
 
 
