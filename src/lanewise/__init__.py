@@ -4,10 +4,13 @@ from lanewise.errors import CheckError, CompileError, DeviceError
 from lanewise.host.arrays import DeviceArray, asarray, empty, full, zeros
 from lanewise.host.devices import Device, device, devices
 from lanewise.host.kernels import Kernel, cdiv, kernel
+from lanewise.host.profiling import profile
+from lanewise.host.streams import Event, Graph, Stream
 from lanewise.lang import (
     Array,
     Const,
     Mask,
+    Ptr,
     Vector,
     atomic,
     bitcast,
@@ -29,7 +32,10 @@ from lanewise.lang import (
     local,
     local_id,
     mulhi,
+    native,
     popcount,
+    random,
+    ref,
     rsqrt,
     shared,
     store_vector,
@@ -52,8 +58,12 @@ __all__ = [
     "Device",
     "DeviceArray",
     "DeviceError",
+    "Event",
+    "Graph",
     "Kernel",
     "Mask",
+    "Ptr",
+    "Stream",
     "Vector",
     "asarray",
     "atomic",
@@ -82,7 +92,11 @@ __all__ = [
     "local",
     "local_id",
     "mulhi",
+    "native",
     "popcount",
+    "profile",
+    "random",
+    "ref",
     "rsqrt",
     "shared",
     "store_vector",

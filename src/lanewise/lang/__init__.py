@@ -1,11 +1,12 @@
 """What a kernel can name."""
 
-from lanewise.lang import atomic, subgroup, target, workgroup
-from lanewise.lang.functions import func
+from lanewise.lang import atomic, random, subgroup, target, workgroup
+from lanewise.lang.functions import func, native
 from lanewise.lang.grid import global_id, grid_size, local_id, unroll
 from lanewise.lang.mask import Mask
 from lanewise.lang.memory import load_vector, local, shared, store_vector
 from lanewise.lang.numeric import bitcast, clz, ctz, fma, mulhi, popcount, rsqrt
+from lanewise.lang.pointers import Ptr, ref
 from lanewise.lang.scalars import bool, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from lanewise.lang.types import Array, Const, Vector, struct
 
@@ -13,6 +14,7 @@ __all__ = [
     "Array",
     "Const",
     "Mask",
+    "Ptr",
     "Vector",
     "atomic",
     "bitcast",
@@ -34,7 +36,10 @@ __all__ = [
     "local",
     "local_id",
     "mulhi",
+    "native",
     "popcount",
+    "random",
+    "ref",
     "rsqrt",
     "shared",
     "store_vector",
