@@ -1,7 +1,7 @@
 """The op table. An op is defined here once: signature, effects, and its meaning in NumPy.
 
 A signature reads `operands -> results`. `T` is one type throughout, of the kinds given; `R` is a type
-that the instruction chooses; `index` is `i32`, `i64` or an address; `*` repeats the last entry any number of times.
+that the instruction chooses; `index` is `i32`, `i64` or an address; `*` repeats the last entry at will.
 
 Types of 8 and 16 bits are only moved and converted: arithmetic has 32 or 64. No op traps. Where an op's
 result is called unspecified, it is still some value, and harmless unless it is used.
@@ -118,7 +118,7 @@ _define("ldexp", "T i32 -> T", "f", np.ldexp)
 for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"):
     _define(_name, "T -> T", "f", meaning.in_double(getattr(np, _name)))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    _define(_name, "T -> T", "f", meaning.in_double(getattr(np, _name)))
+    _define(_name, "T -> T", "f", meaning.in_long_double(getattr(np, _name)))
     _define(f"a{_name}", "T -> T", "f", meaning.in_double(getattr(np, f"arc{_name}")))
 for _name, _function in (("atan2", np.arctan2), ("pow", np.power), ("hypot", np.hypot)):
     _define(_name, "T T -> T", "f", meaning.in_double(_function))

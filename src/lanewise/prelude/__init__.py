@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from lanewise.dtypes import F16
 from lanewise.ir.nodes import Access, Instr
 from lanewise.lang.functions import Func
 from lanewise.machine import Target
@@ -39,5 +40,7 @@ _BY_NAME["abs"], _BY_NAME["pow"] = exact.fabs, logarithmic.power
 def fallback(instr: Instr, target: Target) -> Func[..., Any] | None:
     """The function to inline in place of an instruction, or None if there is no way to emulate it."""
     if isinstance(instr, Access) and instr.type.bits == 64 and not target.supports("atomic64"):
+        return None
+    if instr.op == "convert" and F16 not in (instr.args[0].type, instr.result.type):
         return None
     return _BY_NAME.get(instr.op)

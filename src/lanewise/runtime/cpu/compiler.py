@@ -59,7 +59,7 @@ def default_target(arch: str | None = None, subgroup_size: int | None = None) ->
         features=frozenset(FEATURES),
         max_workgroup=1024,
         max_shared_bytes=1 << 20,
-        traits=frozenset(traits),
+        traits=frozenset([*traits, "fused_fma"] if {"+fma", "+neon"} & {*traits} else traits),
     )
 
 
@@ -72,7 +72,7 @@ def _machine(arch: str, traits: frozenset[str], effort: int) -> Any:
         triple = f"{family}-{triple.partition('-')[2]}"
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu="generic" if arch == "aarch64" else arch,
-        features=",".join(sorted(traits)),
+        features=",".join(sorted(trait for trait in traits if trait[0] in "+-")),
         opt=effort,
         reloc="pic",
         codemodel="small",
