@@ -60,7 +60,7 @@ class Table:
             self.rows.append((work, duration(seconds), peer or "", "", "", ""))
             return
         ratio = peer_seconds / seconds
-        verdict = "" if goal is None else f"{goal:g}x, {'met' if ratio >= goal else 'MISSED'}"
+        verdict = "" if goal is None else f"{goal:.3g}x, {'met' if ratio >= goal else 'MISSED'}"
         self.rows.append((work, duration(seconds), peer, duration(peer_seconds), f"{ratio:.2f}x", verdict))
 
     def show(self):
