@@ -1,0 +1,73 @@
+"""Checks the library's arguments, and moves NumPy arrays to the device and back."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+import lanewise as lw
+
+AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any])
+"""A device array gives device arrays, and a NumPy array NumPy arrays."""
+
+
+def vector(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
+    """An argument of one axis as a device array, as long as the one `beside` it and on the same device."""
+    found = array if type(array) is lw.DeviceArray else on_device(array, name, beside)
+    if len(found.shape) != 1:
+        raise ValueError(f"`{name}` must have one axis, and its shape is {found.shape}: reshape it")
+    if beside is not None:
+        if found.device is not beside.device:
+            raise ValueError(f"`{name}` is on {found.device!r}, and the input on {beside.device!r}")
+        if found.shape != beside.shape:
+            raise ValueError(f"`{name}` has {len(found):,} elements, and the input has {len(beside):,}")
+    return found
+
+
+def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
+    if isinstance(array, np.ndarray):
+        return lw.asarray(array, device=None if beside is None else beside.device)
+    if not hasattr(array, "__dlpack__") and not isinstance(array, lw.DeviceArray):
+        raise TypeError(f"`{name}` must be a NumPy or device array, not a {type(array).__name__}")
+    return lw.asarray(array)
+
+
+def like(given: object, result: lw.DeviceArray) -> Any:
+    return result.numpy() if isinstance(given, np.ndarray) else result
+
+
+def function(given: object, name: str) -> None:
+    if not callable(given):
+        raise TypeError(f"`{name}` must be a function, not {given!r}")
+
+
+def element(value: Any, x: lw.DeviceArray, name: str) -> Any:
+    """`value` as a NumPy scalar of the array's dtype, which must be able to hold it."""
+    dtype = x.dtype
+    if dtype.names:
+        try:
+            return np.asarray(lw.full((), value, dtype, x.device))[()]
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"`{name}` must be of the input's type, not {value!r}: {error}") from None
+    value = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(value, int | float if dtype.kind == "f" else int):
+        raise TypeError(f"`{name}` must be of the input's type, {dtype}, not {value!r}")
+    return dtype.type(value)
+
+
+def extent(array: lw.DeviceArray) -> tuple[int, int]:
+    """The address of the lowest byte, and one past the highest."""
+    first = array._view.address  # Not `.address`, which on webgpu moves the array into the heap.
+    last = first + (len(array) - 1) * array.strides[0]
+    return min(first, last), max(first, last) + array.dtype.itemsize
+
+
+def overlap(a: lw.DeviceArray, b: lw.DeviceArray) -> bool:
+    (a_low, a_high), (b_low, b_high) = extent(a), extent(b)
+    return a_low < b_high and b_low < a_high
+
+
+def copy(array: lw.DeviceArray) -> lw.DeviceArray:
+    return lw.full(array.shape, array, array.dtype, array.device)

@@ -1,0 +1,31 @@
+"""The operators that users pass, as kernels need them."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import lanewise as lw
+
+_COMMUTATIVE = (operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max)
+
+
+def commutes(op: object, dtype: Any) -> bool:
+    """On the host. A struct's own `+` need not."""
+    return not dtype.names and any(op is known for known in _COMMUTATIVE)
+
+
+def closed(op: Any, kind: Any) -> Any:
+    """`op` from two values of a type to a third, and with the same bits wherever it is inlined."""
+    return lambda a, b: _apply(op, kind, a, b)
+
+
+@lw.func(fuse=False)
+def _apply(op: Any, kind: Any, a: Any, b: Any) -> Any:
+    # Python's `min` and `max` are not associative with NaN.
+    if op is min and isinstance(a, float):
+        return b if b < a or b != b else a
+    if op is max and isinstance(a, float):
+        return b if a < b or b != b else a
+    result = op(a, b)
+    return kind(result) if isinstance(a, int | float) else result

@@ -1,0 +1,58 @@
+"""Any value as 32-bit words, and back. This is kernel code, and all its tests are decided when compiling."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import u32, u64
+
+UNSIGNED = {1: lw.u8, 2: lw.u16, 4: u32, 8: u64}
+
+
+@functools.cache
+def count_words(dtype: np.dtype[Any]) -> int:
+    """On the host: how many `to_words` gives."""
+    if dtype.subdtype:
+        return count_words(dtype.base) * int(np.prod(dtype.shape))
+    if dtype.names:
+        return sum(count_words(dtype[name]) for name in dtype.names)
+    return max(dtype.itemsize // 4, 1)
+
+
+def to_words(value: Any) -> Any:
+    if members := _members(value):
+        return tuple([word for member in members for word in to_words(member)])
+    if isinstance(value, bool):
+        return (u32(value),)
+    bits = lw.bitcast(value, UNSIGNED[np.dtype(type(value)).itemsize])
+    return (u32(bits), u32(bits >> 32)) if isinstance(bits, u64) else (u32(bits),)
+
+
+def from_words(words: Any, like: Any) -> Any:
+    """The value of the same type as `like` that `words` start with."""
+    kind = type(like)
+    if members := _members(like):
+        built: Any = ()
+        for member in members:
+            built += (from_words(words, member),)
+            words = words[len(to_words(member)) :]
+        return lw.Vector(*built) if isinstance(like, lw.Vector) else kind(*built)
+    if isinstance(like, bool):
+        return words[0] != 0
+    size = np.dtype(kind).itemsize
+    return lw.bitcast(u64(words[0]) | u64(words[1]) << 32 if size == 8 else UNSIGNED[size](words[0]), kind)
+
+
+def zero(kind: Any) -> Any:
+    like = lw.local(kind, 1)[0]
+    return from_words((u32(0),) * len(to_words(like)), like)
+
+
+def _members(value: Any) -> Any:
+    if isinstance(value, lw.Vector):
+        return tuple(value)
+    return tuple([getattr(value, name) for name in np.dtype(type(value)).names or ()])

@@ -1,0 +1,157 @@
+import operator
+
+import numpy as np
+import pytest
+from library import Affine, affine_maps, compose, composed, lengths, needs, random_array, same, thorough
+
+import lanewise as lw
+from lanewise.algorithms import exclusive_scan, inclusive_scan, lookback, reduce, scan, tuning
+
+HOMES = ["registers", "shared", "cache"]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2)
+
+
+def test_sums(device, rng):
+    for n in lengths(device, "scan"):
+        x = random_array(rng, np.uint32, n)
+        same(inclusive_scan(x), np.cumsum(x, dtype=x.dtype))
+        same(reduce(x), x.sum(dtype=x.dtype))
+
+
+def test_an_operator_that_does_not_commute(device, rng):
+    first = np.array([(3, 7)], Affine)
+    for n in lengths(device, "scan", 8):
+        maps = affine_maps(rng, n)
+        expected = composed(np.concatenate([first, maps]))
+        same(exclusive_scan(maps, compose, Affine(3, 7)), expected[:-1])
+        same(reduce(maps, compose, Affine(3, 7)), expected[-1])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i1", "u2", "i8", "f2", "f8"])
+def test_dtypes(device, rng, dtype):
+    thorough(device)
+    needs(device, dtype)
+    x = random_array(rng, dtype, 900 if device.name == "check" else 40_001)
+    same(inclusive_scan(x) + x.dtype.type(0), np.cumsum(x, dtype=dtype) + x.dtype.type(0))
+    assert reduce(x) == x.sum(dtype=dtype)
+
+
+def test_min_and_max_propagate_nan(device, rng):
+    thorough(device)
+    x = rng.standard_normal(500).astype(np.float32)
+    x[300] = np.nan
+    np.testing.assert_array_equal(inclusive_scan(x, min), np.minimum.accumulate(x))
+    assert np.isnan(reduce(x, max))
+    assert reduce(x[:300], max) == x[:300].max()
+
+
+@lw.struct
+class Large:
+    flag: lw.u8
+    counts: lw.Vector[lw.i32, 9]
+
+
+def test_a_large_struct(device, rng):
+    thorough(device)
+    x = np.zeros(300 if device.name == "check" else 9000, Large)
+    x["flag"], x["counts"] = rng.integers(0, 256, len(x)), rng.integers(-9, 9, (len(x), 9))
+    found = inclusive_scan(x, lambda a, b: Large(a.flag ^ b.flag, a.counts + b.counts))
+    same(found["flag"], np.bitwise_xor.accumulate(x["flag"]))
+    same(found["counts"], np.cumsum(x["counts"], 0, np.int32))
+
+
+def test_strides_and_alignment(device, rng):
+    thorough(device)
+    x = random_array(rng, np.int32, lengths(device, "scan")[-1])
+    there = lw.asarray(x)
+    for part in (slice(1, None), slice(None, None, -3)):
+        out = lw.zeros(len(x), np.int32)[part]
+        assert exclusive_scan(there[part], out=out) is out
+        same(out, np.cumsum(x[part], dtype=np.int32) - x[part])
+        assert reduce(there[part]).item() == x[part].sum(dtype=np.int32)
+
+
+def test_out_may_overlap_the_input(device, rng):
+    x = random_array(rng, np.uint32, lengths(device, "scan")[-1])
+    expected = np.cumsum(x, dtype=x.dtype)
+    there = lw.asarray(x)
+    same(inclusive_scan(there, out=there), expected)
+    there = lw.asarray(x)
+    same(inclusive_scan(there[:-4], out=there[4:]), expected[:-4])
+    assert inclusive_scan(x, out=x) is x
+    same(x, expected)
+
+
+def backwards(tiling):
+    """The scan's kernel with tiles dealt out in reverse, so that no predecessor has started."""
+
+    @lw.kernel(workgroup=tiling.threads, checked=False)
+    def kernel(x: lw.Array, out: lw.Array, states: lw.Array, op: lw.Const):
+        tile = lw.workgroup.count() - 1 - lw.workgroup.id()
+        scan.scan_tile(scan._stream(x, out, op, False, None), tile, states, 1, tiling)
+
+    return kernel
+
+
+@pytest.mark.parametrize("home", HOMES)
+def test_the_fallback_gives_the_same_bits(device, rng, home):
+    if home != tuning.tiling("scan", device, 4).home:
+        thorough(device)
+    size = device.subgroup_size
+    with tuning.override(device, "scan", threads=2 * size, words=4, access=8, home=home, patience=0):
+        tiling = tuning.tiling("scan", device, 4)
+        tiles = size + 2 if device.name == "check" else 2 * size * size + 3
+        x = rng.standard_normal(tiles * tiling.size - 3).astype(np.float32)
+        forced, add = np.empty_like(x), lambda a, b: a + b
+        backwards(tiling)[tiles](x, forced, lookback.look_back_states(tiles, x.dtype), add)
+        same(forced, inclusive_scan(x, add))
+    np.testing.assert_allclose(forced, np.cumsum(x, dtype=np.float64), atol=1e-2)
+
+
+def test_states_are_cleared_when_epochs_run_out(device, rng, monkeypatch):
+    monkeypatch.setattr(lookback, "_LAST_EPOCH", 2)
+    monkeypatch.setattr(lookback, "_kept", lookback._Kept())
+    for _ in range(5):
+        x = random_array(rng, np.uint32, 2 * lengths(device, "scan")[-2])
+        same(inclusive_scan(x), np.cumsum(x, dtype=x.dtype))
+
+
+def test_no_memory_for_scratch_leaves_the_input(device, monkeypatch):
+    def refuse(size):
+        raise MemoryError("full")
+
+    x = lw.asarray(np.arange(100, dtype=np.uint32))
+    with monkeypatch.context() as patch:
+        patch.setattr(lookback, "_kept", lookback._Kept())
+        patch.setattr(device.runtime, "allocate", refuse)
+        with pytest.raises(MemoryError):
+            inclusive_scan(x, out=x)
+    same(x, np.arange(100, dtype=np.uint32))
+
+
+X = np.arange(4, dtype=np.int32)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: inclusive_scan([1, 2]), TypeError, "NumPy or device array"),
+        (lambda: inclusive_scan(X.reshape(2, 2)), ValueError, "one axis"),
+        (lambda: inclusive_scan(X.astype(complex)), TypeError, "complex"),
+        (lambda: inclusive_scan(X, "add"), TypeError, "must be a function"),
+        (lambda: inclusive_scan(X, out=np.zeros(4)), TypeError, "dtype"),
+        (lambda: inclusive_scan(X, out=X[:3]), ValueError, "shape"),
+        (lambda: inclusive_scan(X, out=np.broadcast_to(X, 4)), ValueError, "read-only"),
+        (lambda: exclusive_scan(X, max), ValueError, "initial"),
+        (lambda: exclusive_scan(X, max, 0.5), TypeError, "initial"),
+        (lambda: exclusive_scan(X, max, 2**40), OverflowError, "int32"),
+        (lambda: reduce(X[:0], operator.mul), ValueError, "initial"),
+    ],
+)
+def test_bad_arguments(call, error, words):
+    with lw.device("cpu"), pytest.raises(error, match=words):
+        call()
