@@ -1,11 +1,11 @@
-"""Scalars, vectors and structs, and their byte layout: C's, and the same on every device."""
+"""Scalars, pointers, vectors and structs, and their byte layout: C's, and the same on every device."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -78,6 +78,35 @@ SCALARS = {scalar.name: scalar for scalar in (BOOL, I8, I16, I32, I64, U8, U16, 
 
 INT = Scalar("int", "i", 64)
 """Python's `int`, which never wraps. The front end gives it a width, so the IR never sees it."""
+
+
+class Pointer(Scalar):
+    """An address: a `u64` in the IR. Two may have one target, so compare them by `interchangeable`."""
+
+    find: Callable[[], Type]
+
+    @staticmethod
+    def forward(name: str, find: Callable[[], Type]) -> Pointer:
+        """To a type that may not exist yet."""
+        pointer = Pointer(f"Ptr[{name}]", "u", 64)
+        pointer.find = find
+        return pointer
+
+    def __reduce__(self) -> Any:
+        return Pointer, (self.name, self.kind, self.bits), {"target": self.target}
+
+    @cached_property
+    def target(self) -> Type:
+        found = self.find()
+        del self.find  # It may hold a whole scope alive.
+        return found
+
+
+@cache
+def pointer_to(target: Type) -> Pointer:
+    pointer = Pointer(f"Ptr[{target}]", "u", 64)
+    pointer.target = target
+    return pointer
 
 
 @dataclass(frozen=True)
@@ -166,12 +195,18 @@ def leaves(type: Type, offset: int = 0) -> Iterator[tuple[Scalar, int]]:
 
 
 def interchangeable(a: Type, b: Type) -> bool:
-    """Whether two types are the same, but for a plain NumPy record standing in for a declared struct."""
+    """Whether two types are the same, but for NumPy's stand-ins: a plain record, or a `u64` for a pointer."""
+    if isinstance(a, Pointer) or isinstance(b, Pointer):
+        return a.target == b.target if isinstance(a, Pointer) and isinstance(b, Pointer) else U64 in (a, b)
     if isinstance(a, Vector) and isinstance(b, Vector):
         return a.length == b.length and interchangeable(a.element, b.element)
     if isinstance(a, Struct) and isinstance(b, Struct) and None in (a.declaration, b.declaration):
         return a.numpy == b.numpy
     return a == b
+
+
+def declaration_of(dtype: np.dtype[Any]) -> type | None:
+    return dtype.metadata.get("lanewise") if dtype.metadata else None
 
 
 def from_numpy(dtype: np.dtype[Any]) -> Type:
@@ -181,8 +216,10 @@ def from_numpy(dtype: np.dtype[Any]) -> Type:
             type = Vector(type, length)
         return type
     if dtype.names:
-        members = tuple((name, from_numpy(dtype[name])) for name in dtype.names)
-        struct = Struct(members, (dtype.metadata or {}).get("lanewise"))
+        declared = getattr(declaration_of(dtype), "__lanewise_type__", None)
+        if isinstance(declared, Struct) and declared.numpy == dtype:
+            return declared
+        struct = Struct(tuple((name, from_numpy(dtype[name])) for name in dtype.names))
         if struct.numpy != dtype:
             raise TypeError(f"{dtype} is not laid out as a C struct: make the dtype with align=True")
         return struct

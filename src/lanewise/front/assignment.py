@@ -10,7 +10,7 @@ from lanewise.errors import CompileError
 from lanewise.front import expressions, iterables, members, names, storage
 from lanewise.front.context import Context
 from lanewise.front.convert import coerce
-from lanewise.front.values import List, Place, View, describe
+from lanewise.front.values import List, Place, View, describe, is_pointer
 from lanewise.front.variables import Edited
 
 
@@ -38,7 +38,7 @@ def locate(cx: Context, node: ast.expr, write: ast.expr | None = None) -> Target
         return Target(lambda: temporary, _refuse_temporary)
     outer, cx.span = cx.span, cx.frame.span(node)
     base = locate(cx, node.value, write or node)
-    whole = base.get()
+    whole = members.holder(cx, base.get())
     key = node.attr if isinstance(node, ast.Attribute) else expressions.evaluate(cx, node.slice)
 
     def get() -> object:
@@ -54,7 +54,7 @@ def locate(cx: Context, node: ast.expr, write: ast.expr | None = None) -> Target
         else:
             base.set(members.with_item(cx, base.get(), key, value))
 
-    part = get() if isinstance(whole, View | Place) else None
+    part = get() if isinstance(whole, View | Place) or is_pointer(whole) else None
     cx.span = outer
     if part is None:
         return Target(get, replace_part)

@@ -148,7 +148,7 @@ def loop(
     trips: Literal["constant", "counted", "unknown"],
     iterate: Callable[[Exit], object],
 ) -> None:
-    """Translates an iteration over and over, until its variables come round with the forms they began with."""
+    """Translates an iteration over and over, until its variables end with the forms they began with."""
     span, exit = cx.span, Exit(cx, names)
     arrivals, errors = len(cx.arrivals), len(cx.deferred)
     with cx.nested(node):

@@ -11,16 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, TypeVar, get_args, get_origin
 
-from lanewise.dtypes import Scalar, Struct, Type, interchangeable
+from lanewise.dtypes import Pointer, Scalar, Struct, Type, interchangeable
 from lanewise.errors import CompileError
-from lanewise.front import expressions, iterables, members, names, statements
+from lanewise.front import expressions, iterables, members, names, native, recursion, statements
 from lanewise.front.branches import Exit, NeverReturns, region
-from lanewise.front.context import Context, Frame
+from lanewise.front.context import MAX_REENTRY, Context, Frame, PastLimit
 from lanewise.front.convert import cast, coerce, make_vector
-from lanewise.front.parameters import annotations, interpret
+from lanewise.front.parameters import annotations_of, interpret
 from lanewise.front.source import FunctionNode, definition_of
-from lanewise.front.values import Closure, Method, Record, Vec, View, describe, is_static, known
-from lanewise.lang import atomic
+from lanewise.front.values import Closure, Method, Record, Reference, Vec, View, describe, is_static, known
+from lanewise.lang import atomic, ref
 from lanewise.lang.functions import Func
 from lanewise.lang.source import record
 from lanewise.lang.types import as_type
@@ -29,8 +29,8 @@ Handler = TypeVar("Handler", bound=Callable[..., object])
 
 _HANDLERS: dict[int, Callable[..., object]] = {}
 """By the id of what they stand for, which lives as long as its module."""
-_PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__}
-_IMMUTABLE = int | float | str | bytes | tuple | range | frozenset
+_PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__} | {id(ref)}
+_IMMUTABLE = (int, float, str, bytes, tuple, range, frozenset)
 
 
 def implements(*callees: object) -> Callable[[Handler], Handler]:
@@ -64,13 +64,15 @@ def call(
         return handler(cx, *arguments, **keywords)
     match callee:
         case FunctionType() | Closure():
-            return inline(cx, callee, arguments, keywords)
+            return run_function(cx, _open_frame(cx, callee, arguments, keywords))
         case Func():
-            outer, cx.fuse = cx.fuse, cx.fuse and callee.fuse
-            try:
-                return call(cx, callee.function, arguments, keywords)
-            finally:
-                cx.fuse = outer
+            frame = _open_frame(cx, callee.function, arguments, keywords)
+            if callee.max_depth:
+                return recursion.call(cx, callee, frame)
+            if callee.native and (code := native.code_for(cx, frame, callee.native)) is not None:
+                return native.call(cx, frame, code)
+            with cx.fusing(callee.fuse):
+                return run_function(cx, frame)
         case Method(function, receiver):
             return call(cx, function, [receiver, *arguments], keywords)
         case MethodType():
@@ -91,9 +93,9 @@ def call(
         pass
     if method := members.special_method(cx, callee, "__call__"):
         return call(cx, method, arguments, keywords)
-    if isinstance(method := inspect.getattr_static(type(callee), "__call__", None), FunctionType):
-        if not names.is_ours(method):
-            return call(cx, method, [callee, *arguments], keywords)
+    method = inspect.getattr_static(type(callee), "__call__", None)
+    if isinstance(method, FunctionType) and not names.is_ours(method):
+        return call(cx, method, [callee, *arguments], keywords)
     raise _not_callable(callee)
 
 
@@ -137,6 +139,8 @@ def conform(cx: Context, name: str, value: object, annotation: object) -> object
             type(value), [conform(cx, name, *pair) for pair in zip(value, parts, strict=True)]
         )
     _, kind, wanted = interpret(name, annotation)
+    if isinstance(value, Reference) and isinstance(wanted, Pointer) and value.place.type == wanted.target:
+        return value
     if kind == "value" and wanted:
         return coerce(cx, value, wanted, f"{name}, which is {wanted}")
     if kind == "const" and not is_static(known(value)) and not isinstance(value, Closure):
@@ -150,15 +154,15 @@ def conform(cx: Context, name: str, value: object, annotation: object) -> object
     return value
 
 
-def inline(
+def _open_frame(
     cx: Context, callee: FunctionType | Closure, arguments: Sequence[object], keywords: Mapping[str, object]
-) -> object:
+) -> Frame:
     if isinstance(callee, Closure):
         definition, function, asked = callee.definition, callee.frame.function, callee.annotations
     else:
         if _is_library(callee):
             raise _not_callable(callee)
-        definition, function, asked = definition_of(callee), callee, annotations(callee)
+        definition, function, asked = definition_of(callee), callee, annotations_of(callee)
     frame = Frame(definition, function, definition.locals, cx.span, result=asked.get("return"))
     frame.parent = callee.frame if isinstance(callee, Closure) else None
     given = _bind(definition.signature, definition.name, arguments, keywords)
@@ -168,7 +172,7 @@ def inline(
         else:
             value = given[name] if name in given else _default(cx, callee, name)
             frame.variables[name] = conform(cx, f"`{name}` of {definition.name}", value, asked.get(name))
-    return run_function(cx, frame)
+    return frame
 
 
 def run_function(cx: Context, frame: Frame) -> object:
@@ -177,6 +181,11 @@ def run_function(cx: Context, frame: Frame) -> object:
         statements.run(cx, frame.definition.body)
         frame.running = False
 
+    if cx.calls.count(frame.definition) == MAX_REENTRY:
+        message = f"{frame.definition.name} calls itself, and a GPU's stack needs a size"
+        raise PastLimit(message, "give it one: @lw.func(max_depth=64)")
+    for family in cx.families:
+        family.own.add(frame)
     frame.outer_loops = cx.loop_depth
     cx.calls.append(frame.definition)
     try:
@@ -204,7 +213,11 @@ def _construct(
         return _construct_struct(cx, type, arguments, keywords)
     if keywords or (isinstance(type, Scalar) and len(arguments) > 1):
         raise CompileError(f"{type} takes one number", "pass it alone")
-    value = arguments[0] if len(arguments) == 1 else tuple(arguments) or 0
+    value = (
+        arguments[0]
+        if len(arguments) == 1
+        else tuple(arguments) or (None if isinstance(type, Pointer) else 0)
+    )
     if isinstance(type, Scalar):
         if isinstance(value, Vec):
             return Vec(tuple([_construct(cx, type, [item], {}) for item in value.items]))

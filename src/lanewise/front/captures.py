@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 import numpy as np
+
+from lanewise.dtypes import declaration_of
 
 MISSING = object()
 """The value of a global that was looked for, and found among the builtins instead."""
@@ -29,7 +30,7 @@ class Capture:
 
     def holds(self) -> bool:
         if self.kind == "contents":
-            return fingerprint(self.holder) == self.value
+            return bool(fingerprint(self.holder) == self.value)
         if self.kind == "global":
             now = self.holder.get(self.name, MISSING)
         else:
@@ -53,7 +54,7 @@ class _Identity:
         return id(self.value)
 
 
-def fingerprint(value: object) -> Hashable:
+def fingerprint(value: object) -> Any:
     """Equal for values that compile alike. Unlike `==`, it tells 1 from 1.0 and True, and 0.0 from -0.0."""
     match value:
         case None | int() | str() | bytes() | range():
@@ -63,7 +64,7 @@ def fingerprint(value: object) -> Hashable:
         case np.generic() | np.ndarray():
             return value.dtype, value.shape, value.tobytes()
         case np.dtype():
-            return value, _Identity((value.metadata or {}).get("lanewise"))
+            return value, _Identity(declaration_of(value))
         case MethodType():
             return _Identity(value.__func__), _Identity(value.__self__)
         case BuiltinMethodType():

@@ -1,4 +1,4 @@
-"""Generators, which become the loops of whatever consumes them, and list comprehensions, which are unrolled."""
+"""Generators, which become the loops of whatever consumes them, and unrolled list comprehensions."""
 
 from __future__ import annotations
 

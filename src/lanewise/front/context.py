@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import TYPE_CHECKING, Literal
 
-from lanewise.dtypes import I32, I64, INT, Scalar, Type
+from lanewise.dtypes import I32, I64, INT, U64, Pointer, Scalar, Type
 from lanewise.errors import CompileError, Span
 from lanewise.front.captures import Capture
 from lanewise.front.values import Number
@@ -22,6 +22,7 @@ from lanewise.report import MAX_FAULT_WORDS, Hole, Message
 if TYPE_CHECKING:
     from lanewise.front.branches import Exit, Join
     from lanewise.front.forms import Form
+    from lanewise.front.recursion import Family
     from lanewise.front.source import Definition
 
 MAX_STEPS = 400_000
@@ -29,6 +30,8 @@ MAX_STEPS = 400_000
 MAX_UNROLL = 4096
 MAX_NESTING = 500
 """Branches, loops and calls around a statement."""
+MAX_REENTRY = 48
+"""Calls of one function inside itself, where a compile-time value is to end them."""
 MAX_SCALARS = 4096
 """In one value."""
 MAX_TABLE = 65536
@@ -97,9 +100,13 @@ class Context(Builder):
         self.alive = True
         """False after a `break`, `continue` or `return`, until paths join."""
         self.calls: list[Definition] = []
+        self.families: list[Family] = []
+        """The recursive functions around this point."""
         self.messages: dict[Message, int] = {}
         self.captures: dict[tuple[int, str], Capture] = {}
         self.lifted: dict[int, tuple[object, object]] = {}
+        self.heap = Memory("heap", "device", span=span)
+        """What pointers reach."""
         self.boards: dict[str, Memory] = {}
         self.edits: dict[ast.AST, Span | None] = {}
         """Each write to part of a variable, with None once some such write has been read."""
@@ -110,7 +117,7 @@ class Context(Builder):
         self._steps = self._nesting = 0
 
     def ir(self, type: Scalar) -> Scalar:
-        return self.int if type is INT else type
+        return self.int if type is INT else U64 if isinstance(type, Pointer) else type
 
     def number(self, type: Scalar, value: bool | int | float) -> Number:
         return Number(constant(self.ir(type), value), type)
@@ -123,7 +130,7 @@ class Context(Builder):
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise PastLimit(
-                f"the kernel is too large: with calls inlined and loops unrolled, it passes {MAX_STEPS:,} steps",
+                f"the kernel is too large: inlined and unrolled, it passes {MAX_STEPS:,} steps",
                 "unroll less, or call this in a loop",
             )
 
@@ -131,8 +138,6 @@ class Context(Builder):
     def nested(self, token: object = None) -> Iterator[None]:
         """Goes into a branch, or into the loop, iteration or call that `token` names."""
         if self._nesting == MAX_NESTING:
-            if self.calls.count(self.calls[-1]) > 1:
-                raise PastLimit(f"{self.calls[-1].name} calls itself without end", "make it a loop")
             raise PastLimit(f"branches, loops and calls nest over {MAX_NESTING} deep", "flatten the code")
         outer = self.memo
         if token is not None:
@@ -151,6 +156,14 @@ class Context(Builder):
             yield
         finally:
             self.frame = outer
+
+    @contextmanager
+    def fusing(self, allowed: bool) -> Iterator[None]:
+        outer, self.fuse = self.fuse, self.fuse and allowed
+        try:
+            yield
+        finally:
+            self.fuse = outer
 
     def slot(self) -> list[Statement]:
         """Marks this point, so that instructions can be built here once it is known that they are needed."""

@@ -14,6 +14,7 @@ from lanewise.dtypes import (
     I32,
     INT,
     U32,
+    Pointer,
     Scalar,
     Struct,
     Type,
@@ -29,11 +30,14 @@ from lanewise.front.values import (
     Literals,
     Number,
     Record,
+    Reference,
     Vec,
     Weak,
     default_type,
     describe,
+    is_pointer,
     kind_of,
+    numbers_in,
     type_of,
 )
 from lanewise.ir.nodes import Value
@@ -55,11 +59,15 @@ def settle(cx: Context, value: object) -> object:
 
 
 def as_number(cx: Context, value: object) -> Number:
+    if isinstance(value, Number):
+        return value
     return operand(cx, value, default_type(numeric_kind(value)))
 
 
 def operand(cx: Context, value: object, type: Scalar) -> Number:
     """For a `type` that promotion chose. A literal must fit it, and so must an `int`."""
+    if isinstance(type, Pointer):
+        return _pointer(cx, value, type)
     if isinstance(value, bool):
         value = cx.number(BOOL, value)
     if not isinstance(value, Number):
@@ -70,6 +78,8 @@ def operand(cx: Context, value: object, type: Scalar) -> Number:
 
 
 def cast(cx: Context, value: object, type: Scalar) -> Number:
+    if isinstance(type, Pointer):
+        return _pointer(cx, value, type)
     kind = numeric_kind(value)
     if isinstance(value, int | float):
         if type.is_float:
@@ -89,6 +99,8 @@ def coerce(cx: Context, value: object, type: Type, where: str = "") -> object:
     """As a store or an annotation converts."""
     kind = kind_of(value)
     match type, value:
+        case Pointer(), _:
+            return _pointer(cx, value, type)
         case Scalar(), _ if kind and kind.is_float and type.is_integer:
             hint = f"convert it: {type}(...)"
         case Scalar(), _ if kind:
@@ -99,7 +111,8 @@ def coerce(cx: Context, value: object, type: Type, where: str = "") -> object:
         case Struct(), Record() if value.type == type:
             return value
         case Struct(), Record() if interchangeable(value.type, type):
-            return assemble(type, iter(_scalars(value)))
+            pairs = zip(numbers_in(value), leaves(type), strict=True)
+            return assemble(type, (Number(number.value, leaf) for number, (leaf, _) in pairs))
         case _:
             hint = f"{type} is needed here"
     raise CompileError(f"cannot store {describe(value)} in {where or type}", hint)
@@ -172,8 +185,15 @@ def from_words(cx: Context, words: Iterator[Value], type: Scalar) -> Value:
     return cx.bitcast(cx.convert(next(words), type.unsigned), type)
 
 
-def _scalars(value: object) -> list[object]:
-    return [x for item in value.items for x in _scalars(item)] if isinstance(value, Vec | Record) else [value]
+def _pointer(cx: Context, value: object, type: Pointer) -> Number:
+    if value is None:
+        return cx.number(type, 0)
+    if isinstance(value, Reference):
+        message = f"{describe(value)} cannot be stored: only device memory has addresses"
+        raise CompileError(message, "keep an index instead")
+    if isinstance(value, Number) and is_pointer(value) and interchangeable(value.type, type):
+        return Number(value.value, type)
+    raise CompileError(f"expected {type}, not {describe(value)}", "use lw.ref(...), None or lw.bitcast")
 
 
 def _literal(cx: Context, value: object, type: Scalar) -> Number:

@@ -17,7 +17,8 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
     ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos",
-    ast.Invert: "invert", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+    ast.Invert: "invert", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt",
+    ast.GtE: "ge",
 }  # fmt: skip
 
 
@@ -68,7 +69,7 @@ def sequence(cx: Context, nodes: Iterable[ast.expr]) -> list[object]:
 
 def skip(cx: Context, nodes: Iterable[ast.AST]) -> None:
     """For the side that a compile-time condition does not take."""
-    for node in (part for node in nodes for part in ast.walk(node)) if any(cx.edits.values()) else ():
+    for node in (part for root in nodes for part in ast.walk(root)) if any(cx.edits.values()) else ():
         if isinstance(node, ast.Name) and (frame := names.owner(cx.frame, node.id)):
             count_as_read(cx, frame.variables.get(node.id))
 
@@ -82,9 +83,9 @@ def _evaluate(cx: Context, node: ast.expr) -> object:
         case ast.BinOp(left, op, right):
             return operators.binary(cx, OPERATORS[type(op)], evaluate(cx, left), evaluate(cx, right))
         case ast.Attribute(base, name):
-            return members.attribute(cx, evaluate(cx, base, load=False), name)
+            return members.attribute(cx, members.holder(cx, evaluate(cx, base, load=False)), name)
         case ast.Subscript(base, index):
-            return members.item(cx, evaluate(cx, base, load=False), evaluate(cx, index))
+            return members.item(cx, members.holder(cx, evaluate(cx, base, load=False)), evaluate(cx, index))
         case ast.Call():
             return _call(cx, node)
         case ast.Compare():
@@ -183,7 +184,7 @@ def _compare(cx: Context, node: ast.Compare, left: object, link: int) -> object:
     op, right = node.ops[link], evaluate(cx, node.comparators[link])
     result: object
     if isinstance(op, ast.Is | ast.IsNot):
-        result = operators.identical(known(left), known(right))
+        result = operators.identical(cx, known(left), known(right))
     elif isinstance(op, ast.In | ast.NotIn):
         result = operators.contains(cx, right, left)
     else:

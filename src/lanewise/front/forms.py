@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lanewise.dtypes import BOOL, INT, Scalar, Struct
+from lanewise.dtypes import BOOL, INT, Pointer, Scalar, Struct, interchangeable
 from lanewise.errors import CompileError
 from lanewise.front.captures import fingerprint
 from lanewise.front.context import Context
@@ -23,7 +23,10 @@ from lanewise.front.values import (
     Kind,
     Literals,
     Number,
+    Place,
     Record,
+    Reference,
+    Root,
     Vec,
     View,
     Weak,
@@ -51,7 +54,7 @@ class Fixed:
 
 class Compound(NamedTuple):
     key: Hashable
-    """A tuple's class, `Vec`, a `Struct` or an array's `Storage`."""
+    """A tuple's class, `Vec`, a `Struct`, an array's `Storage` or a reference's `Root`."""
     parts: tuple[Form | None, ...]
 
 
@@ -87,7 +90,11 @@ def join(a: Form | None, b: Form | None) -> Form | None:
     for vector, other in ((a, b), (b, a)):
         if isinstance(vector, Compound) and vector.key is Vec and isinstance(_kind(other), Literals):
             return Compound(Vec, tuple([join(part, other) for part in vector.parts]))
-    if (first := _kind(a)) and (second := _kind(b)):
+    first, second = _kind(a), _kind(b)
+    for pointer, other in ((first, b), (second, a)):
+        if isinstance(pointer, Pointer) and _may_be(pointer, other):
+            return pointer
+    if first and second and not isinstance(first, Pointer) and not isinstance(second, Pointer):
         return merge(first, second)
     if _name(a) == _name(b):
         raise CompileError(f"{_name(a)} cannot be chosen at run time", "use each in its own branch")
@@ -96,7 +103,7 @@ def join(a: Form | None, b: Form | None) -> Form | None:
 
 def loosen(form: Form | None) -> Form | None:
     """The likely form of a variable that a loop assigns: its numbers change."""
-    if isinstance(form, Compound) and not isinstance(form.key, Storage):
+    if isinstance(form, Compound) and not isinstance(form.key, Storage | Root):
         return Compound(form.key, tuple(map(loosen, form.parts)))
     return _kind(form) or form
 
@@ -110,22 +117,34 @@ def types_in(form: Form | None) -> Iterator[Scalar]:
 
 
 class Carrier:
-    """Takes values of one form from wherever they are sent to where they are received."""
+    """Takes values of one form from wherever they are sent to where they are received.
 
-    def __init__(self, cx: Context, form: Form | None, name: str, slot: list[Statement]) -> None:
+    One that is made `like` another receives what is sent to that.
+    """
+
+    def __init__(
+        self, cx: Context, form: Form | None, name: str, slot: list[Statement], like: Carrier | None = None
+    ) -> None:
         self._cx, self._form = cx, form
         self._parts: list[Carrier] = []
         self.value: object = form.value if isinstance(form, Fixed) else NOTHING
         if isinstance(form, Scalar):
-            self._var = Var(cx.ir(form), name)
+            self._var: Var = like._var if like else Var(cx.ir(form), name)
             with cx.into(slot):
                 self.value = Number(cx.read(self._var), form)
         elif isinstance(form, Literals):
             self.value = self._choice = _Choice(cx, form, name, slot)
         elif isinstance(form, Compound):
-            self._parts = [Carrier(cx, part, name, slot) for part in form.parts]
+            self._parts = [
+                Carrier(cx, part, name, slot, like and like._parts[n]) for n, part in enumerate(form.parts)
+            ]
             with cx.into(slot):
                 self.value = _rebuild(cx, form.key, [part.value for part in self._parts])
+
+    @property
+    def variables(self) -> list[Var]:
+        inner = [var for part in self._parts for var in part.variables]
+        return [self._var] if isinstance(self._form, Scalar) else inner
 
     def send(self, slot: list[Statement], value: object) -> None:
         cx, form = self._cx, self._form
@@ -212,7 +231,14 @@ def _at(value: object, type: Scalar) -> Value:
 
 
 def _kind(form: Form | None) -> Kind | None:
-    return kind_of(form.value) if isinstance(form, Fixed) else form if isinstance(form, Kind) else None
+    if isinstance(form, Fixed):
+        return form.value.type if isinstance(form.value, Number) else kind_of(form.value)
+    return form if isinstance(form, Kind) else None
+
+
+def _may_be(pointer: Pointer, form: Form) -> bool:
+    kind = _kind(form)
+    return interchangeable(pointer, kind) if isinstance(kind, Pointer) else form == Fixed(None)
 
 
 def _name(form: Form) -> str:
@@ -220,6 +246,8 @@ def _name(form: Form) -> str:
         return describe(form.value) if isinstance(form, Fixed) else str(form)
     if isinstance(form.key, Storage):
         return "an array"
+    if isinstance(form.key, Root):
+        return f"a pointer to {form.key.storage.space} memory"
     if isinstance(form.key, Struct):
         return str(form.key)
     return f"a {'vector' if form.key is Vec else 'tuple'} of {len(form.parts)}"
@@ -235,6 +263,8 @@ def _split(value: object) -> tuple[Hashable, tuple[object, ...]] | None:
             return struct, items
         case View(storage, offset, shape, strides, valid):
             return storage, (valid, offset, *shape, *strides)
+        case Reference(place):
+            return value.root, (Number(place.valid, BOOL), *(Number(count, INT) for count, _ in place.steps))
     return None
 
 
@@ -248,6 +278,10 @@ def _rebuild(cx: Context, key: Hashable, parts: Sequence[object]) -> object:
         offset, *axes = [operand(cx, part, INT) for part in parts[1:]]
         shape, strides = tuple(axes[: len(axes) // 2]), tuple(axes[len(axes) // 2 :])
         return View(key, offset, shape, strides, operand(cx, parts[0], BOOL))
+    if isinstance(key, Root):
+        steps = tuple(zip([operand(cx, part, INT).value for part in parts[1:]], key.steps, strict=True))
+        valid = operand(cx, parts[0], BOOL).value
+        return Reference(Place(key.storage, key.type, steps, key.offset, key.alignment, valid))
     if isinstance(key, Struct):
         return Record(key, tuple(parts))
     if isinstance(key, type) and issubclass(key, tuple):

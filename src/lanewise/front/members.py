@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import FunctionType
 
-from lanewise.dtypes import INT, Scalar, Struct, Type, Vector
+from lanewise.dtypes import INT, Pointer, Scalar, Struct, Type, Vector
 from lanewise.errors import CompileError
-from lanewise.front import arithmetic, arrays, calls, names, storage
+from lanewise.front import arithmetic, arrays, calls, names, pointers, storage
 from lanewise.front.context import Context
 from lanewise.front.convert import change, coerce, computed, make_vector
 from lanewise.front.forms import Delayed, common_kind, select
@@ -26,6 +26,7 @@ from lanewise.front.values import (
     Vec,
     View,
     describe,
+    is_pointer,
     is_static,
     known,
     type_of,
@@ -42,8 +43,14 @@ def loaded(cx: Context, value: object) -> object:
     return storage.load(cx, value) if isinstance(value, Place) else value
 
 
+def holder(cx: Context, value: object) -> object:
+    """The base of an attribute or subscript. A place stays one, unless it holds a pointer."""
+    return storage.load(cx, value) if isinstance(value, Place) and isinstance(value.type, Pointer) else value
+
+
 def attribute(cx: Context, base: object, name: str) -> object:
     """A field of a place is a place."""
+    base = pointers.follow(cx, base) if is_pointer(base) else base
     if not isinstance(base, Dynamic):
         return names.static_attribute(cx, base, name)
     own = base.type if isinstance(base, Place) else type_of(base)
@@ -80,18 +87,20 @@ def special_method(cx: Context, value: object, name: str) -> object:
 
 def item(cx: Context, base: object, index: object) -> object:
     """An element of an array is a place."""
+    if is_pointer(base):
+        return pointers.follow(cx, base, index)
     match base:
         case View():
             return arrays.subscript(cx, base, index)
-        case Place(type=Vector()) if isinstance(index, tuple):
-            return functools.reduce(functools.partial(item, cx), index, base)
+        case Place(type=Vector()) | Vec() if isinstance(index, tuple):
+            for part in index:
+                base = item(cx, base, part)
+            return base
         case Place(type=Vector()) if not isinstance(index, slice):
             return arrays.inline_element(cx, base, index)
         case Place():
             return item(cx, storage.load(cx, base), index)
         case Vec(items):
-            if isinstance(index, tuple):
-                return functools.reduce(functools.partial(item, cx), index, base)
             found = item(cx, items, index)
             return make_vector(cx, found) if isinstance(found, tuple) else found
     if method := special_method(cx, base, "__getitem__"):

@@ -10,7 +10,7 @@ from lanewise.errors import CompileError
 from lanewise.front import calls, expressions
 from lanewise.front.context import Context
 from lanewise.front.convert import as_number, operand
-from lanewise.front.values import List, Number, Record, Text, Vec, Weak, describe, is_static
+from lanewise.front.values import List, Number, Record, Text, Vec, Weak, describe, is_pointer, is_static
 
 Parts = tuple[str | tuple[Number, str], ...]
 
@@ -46,7 +46,7 @@ def show(cx: Context, value: object, nested: bool = False) -> Parts:
         case Text(parts):
             return parts
         case Number():
-            return ((value, ""),)
+            return ((value, "#x" if is_pointer(value) else ""),)
         case Weak(literals=literals):
             exact = literals.is_float and cx.target.supports("f64")
             return ((operand(cx, value, F64) if exact else as_number(cx, value), ""),)

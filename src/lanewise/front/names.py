@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import enum
 from types import FunctionType, ModuleType
@@ -19,7 +20,7 @@ from lanewise.lang import target
 from lanewise.lang.types import flatten, type_of
 
 _UNCHANGING_MODULES = ("builtins", "lanewise", "math", "numpy", "operator")
-_IMMUTABLE = int | float | str | bytes | tuple | range | dict | np.dtype | enum.Enum | np.finfo | np.iinfo
+_IMMUTABLE = (int, float, str, bytes, tuple, range, dict, np.dtype, enum.Enum, np.finfo, np.iinfo)
 
 
 def look_up(cx: Context, name: str) -> object:
@@ -37,7 +38,7 @@ def look_up(cx: Context, name: str) -> object:
     value = function.__globals__.get(name, MISSING)
     if not is_ours(function):
         cx.capture("global", function.__globals__, name, value)
-    if value is MISSING and (value := function.__builtins__.get(name, MISSING)) is MISSING:
+    if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
         raise CompileError(f"`{name}` is not defined", "define or import it before the launch")
     return lift(cx, value)
 
@@ -49,7 +50,7 @@ def owner(frame: Frame | None, name: str) -> Frame | None:
 
 
 def is_ours(function: FunctionType) -> bool:
-    return function.__globals__.get("__name__", "").startswith("lanewise.")
+    return str(function.__globals__.get("__name__")).startswith("lanewise.")
 
 
 def static_attribute(cx: Context, holder: object, name: str) -> object:

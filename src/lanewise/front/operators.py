@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from lanewise.dtypes import BOOL, F64, INT
+from lanewise.dtypes import BOOL, F64, INT, Pointer, interchangeable
 from lanewise.errors import CompileError
-from lanewise.front import arithmetic, calls, members
+from lanewise.front import arithmetic, calls, members, pointers
 from lanewise.front.context import MAX_TABLE, Context
 from lanewise.front.convert import as_number, cast, make_vector, numeric_kind, operand
 from lanewise.front.forms import select
@@ -21,6 +21,7 @@ from lanewise.front.values import (
     View,
     boolean,
     describe,
+    is_pointer,
     is_static,
     kind_of,
     known,
@@ -31,8 +32,8 @@ from lanewise.lang import python
 from lanewise.lang.types import as_type
 
 SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
-    "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^",
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
+    "matmul": "@", "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^",
 }  # fmt: skip
 MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
@@ -42,6 +43,8 @@ _MAX_LITERAL_BITS = 1 << 16
 def truth(cx: Context, value: object) -> Value:
     if isinstance(value, tuple | dict) or not isinstance(value, Dynamic):
         return TRUE if calls.run_now(bool, value) else FALSE
+    if is_pointer(value):
+        return pointers.truth(cx, value)
     if kind := kind_of(value):
         return (cast(cx, value, BOOL) if kind is BOOL else arithmetic.compare(cx, "ne", value, 0)).value
     for name in ("__bool__", "__len__"):
@@ -77,6 +80,8 @@ def binary(cx: Context, name: str, a: object, b: object) -> object:
         return calls.call(cx, method, [a])
     if isinstance(a, Vec) or isinstance(b, Vec):
         return make_vector(cx, [binary(cx, name, x, y) for x, y in _side_by_side(a, b)])
+    if is_pointer(a) or is_pointer(b):
+        return pointers.binary(cx, name, SYMBOLS[name], a, b)
     if name == "mul" and (isinstance(a, tuple) or isinstance(b, tuple)):
         a, b = known(a), known(b)
     if not isinstance(a, Dynamic) and not isinstance(b, Dynamic):
@@ -92,6 +97,8 @@ def compare(cx: Context, name: str, a: object, b: object) -> object:
         return calls.call(cx, method, [b])
     if method := members.special_method(cx, b, f"__{MIRRORED[name]}__"):
         return calls.call(cx, method, [a])
+    if is_pointer(a) or is_pointer(b):
+        return flag(pointers.compare(cx, name, a, b))
     if name == "ne" and not (kind_of(a) and kind_of(b)):
         return flag(cx.op("not", truth(cx, compare(cx, "eq", a, b))))
     if isinstance(a, tuple) and isinstance(b, tuple) and isinstance(a, List) == isinstance(b, List):
@@ -111,10 +118,12 @@ def compare(cx: Context, name: str, a: object, b: object) -> object:
     raise CompileError(f"cannot compare {describe(a)} with {describe(b)}", "compare numbers")
 
 
-def identical(a: object, b: object) -> bool:
-    if not any(x is None or not (kind_of(x) or parts_of(x) or isinstance(x, View)) for x in (a, b)):
-        if not (is_static(a) and is_static(b) and (isinstance(a, bool) or isinstance(b, bool))):
-            raise CompileError(f"`is` cannot tell {describe(a)} from {describe(b)}", "use ==")
+def identical(cx: Context, a: object, b: object) -> object:
+    if is_pointer(a) or is_pointer(b):
+        return flag(pointers.compare(cx, "eq", a, b))
+    have_no_identity = all(kind_of(x) or parts_of(x) or isinstance(x, View) for x in (a, b))
+    if have_no_identity and not (is_static((a, b)) and (isinstance(a, bool) or isinstance(b, bool))):
+        raise CompileError(f"`is` cannot tell {describe(a)} from {describe(b)}", "use ==")
     return a is b
 
 
@@ -142,9 +151,9 @@ def _static(cx: Context, name: str, a: object, b: object) -> object:
         if bits.get(name, 0) > _MAX_LITERAL_BITS:
             raise CompileError("this constant is too large", "use a smaller one")
     for sequence, other in ((a, b), (b, a)):
-        if isinstance(sequence, tuple | str | bytes) and name in ("mul", "add"):
-            if len(sequence) * (other if isinstance(other, int) else 1) > MAX_TABLE:
-                raise CompileError(f"a sequence has at most {MAX_TABLE:,} items", "use an array")
+        grows = name in ("mul", "add") and (other if isinstance(other, int) else 1)
+        if isinstance(sequence, tuple | str | bytes) and len(sequence) * grows > MAX_TABLE:
+            raise CompileError(f"a sequence has at most {MAX_TABLE:,} items", "use an array")
     if name == "mod" and isinstance(a, str) and not is_static(b):
         raise CompileError("`%` cannot format run-time values", "use an f-string")
     function = getattr(operator, f"__{name}__")
@@ -215,6 +224,7 @@ def _in_order(cx: Context, name: str, a: Sequence[object], b: Sequence[object]) 
 def _same_type(a: object, b: object) -> bool | None:
     """So that `x.dtype == np.float32`. None unless both are types."""
     try:
-        return as_type(a) == as_type(b)
+        first, second = as_type(a), as_type(b)
+        return interchangeable(first, second) if type(first) is type(second) is Pointer else first == second
     except TypeError:
         return None

@@ -32,7 +32,7 @@ def parameters(function: FunctionType) -> list[Parameter]:
         for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 raise CompileError(f"a kernel cannot take {parameter}", "name each parameter")
-            found.append(interpret(name, annotations(function).get(name)))
+            found.append(interpret(name, annotations_of(function).get(name)))
     except CompileError as error:
         error.span = start_of(function)
         raise
@@ -58,7 +58,7 @@ def interpret(name: str, annotation: object) -> Parameter:
     return Parameter(name, "any")
 
 
-def annotations(function: FunctionType) -> dict[str, object]:
+def annotations_of(function: FunctionType) -> dict[str, object]:
     if function not in _ANNOTATIONS:
         given = function.__annotations__
         _ANNOTATIONS[function] = {name: _evaluate(function, name, given[name]) for name in given}

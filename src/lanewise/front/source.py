@@ -96,7 +96,7 @@ def _find(function: FunctionType) -> FunctionNode:
 @functools.lru_cache(64)
 def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
     """By name and first line, outer ones first."""
-    found = defaultdict(list)
+    found: defaultdict[tuple[str, int], list[FunctionNode]] = defaultdict(list)
     try:
         # Python gave its warnings when it read the file.
         with warnings.catch_warnings(action="ignore"):
@@ -105,7 +105,7 @@ def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
         return {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found[node.name, min(part.lineno for part in (node, *node.decorator_list))].append(node)
+            found[node.name, (node.decorator_list[0] if node.decorator_list else node).lineno].append(node)
         elif isinstance(node, ast.Lambda):
             found["<lambda>", node.lineno].append(node)
     return dict(found)

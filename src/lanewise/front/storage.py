@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lanewise.dtypes import BOOL, U8, U32, U64, Scalar, Struct, Type, Vector
+from lanewise.dtypes import BOOL, U8, U32, U64, Pointer, Scalar, Struct, Type, Vector
 from lanewise.errors import CompileError
 from lanewise.front.context import Context
 from lanewise.front.convert import assemble, change, coerce, from_words, scalars_of, to_words
@@ -51,11 +51,11 @@ class Storage:
 
 
 class _Run(NamedTuple):
-    """Neighbouring scalars that move as one access of `count` units."""
+    """Neighbouring scalars that move as one access of several units."""
 
     scalars: Sequence[tuple[Scalar, int]]
     unit: Scalar
-    count: int
+    units: int
 
 
 def add(cx: Context, a: Value, b: Value, strict: bool = True) -> Value:
@@ -69,7 +69,7 @@ def multiply(cx: Context, a: Value, b: Value, strict: bool = True) -> Value:
 
 
 def stored(scalar: Scalar) -> Scalar:
-    return U8 if scalar is BOOL else scalar
+    return U8 if scalar is BOOL else U64 if isinstance(scalar, Pointer) else scalar
 
 
 @functools.lru_cache(1024)
@@ -98,7 +98,7 @@ def load(cx: Context, place: Place) -> object:
         if isinstance(index, Const) and 0 <= index.value < len(memory.data):
             units: Sequence[Value] = [Const(run.unit, memory.data[int(index.value)])]
         else:
-            units = cx.load(memory, index, run.unit, run.count, [] if place.valid == TRUE else [place.valid])
+            units = cx.load(memory, index, run.unit, run.units, [] if place.valid == TRUE else [place.valid])
         for scalar, offset in run.scalars:
             which, byte = divmod(offset - run.scalars[0][1], run.unit.size)
             value = units[which]
@@ -106,7 +106,9 @@ def load(cx: Context, place: Place) -> object:
                 word = cx.op("and", cx.op("shr", value, 8 * byte), scalar.unsigned.highest)
                 value = from_words(cx, iter([word]), scalar)
             numbers.append(
-                Number(change(cx, value, BOOL) if scalar is BOOL else cx.bitcast(value, scalar), scalar)
+                Number(
+                    change(cx, value, BOOL) if scalar is BOOL else cx.bitcast(value, cx.ir(scalar)), scalar
+                )
             )
     return assemble(place.type, iter(numbers))
 
@@ -137,8 +139,8 @@ def _runs(place: Place) -> Iterator[_Run]:
         run = _Run(scalars[start : start + 1], stored(first), 1)
         for width in (16, 8, 4):
             inside = [leaf for leaf in scalars[start : start + width] if leaf[1] < offset + width]
-            types = {scalar for scalar, _ in inside}
-            unit = first if len(types) == 1 and first.bits >= 32 else U64 if first.bits == 64 else U32
+            types = {stored(scalar) for scalar, _ in inside}
+            unit = stored(first) if len(types) == 1 and first.bits >= 32 else U64 if first.bits == 64 else U32
             fills = len(inside) > 1 and sum(scalar.size for scalar, _ in inside) == width
             aligned = math.gcd(place.alignment, offset) >= width
             one_width = len({scalar.bits == 64 for scalar in types}) == 1

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from lanewise.dtypes import BOOL, F32, INT, Scalar, Struct, Type, Vector
+from lanewise.dtypes import BOOL, F32, INT, Pointer, Scalar, Struct, Type, Vector
 from lanewise.errors import CompileError
 from lanewise.ir.nodes import Const, Value
 
@@ -31,7 +31,7 @@ class Dynamic:
 class Number(Dynamic):
     value: Value
     type: Scalar
-    """That of `value`, or `INT`."""
+    """That of `value`, `INT` or a `Pointer`."""
 
 
 class Literals(NamedTuple):
@@ -103,6 +103,29 @@ class Place(Dynamic):
     valid: Value
 
 
+class Root(NamedTuple):
+    """All of a place that is known when compiling."""
+
+    storage: Storage
+    type: Type
+    steps: tuple[Type, ...]
+    offset: int
+    alignment: int
+
+
+@dataclass(slots=True)
+class Reference(Dynamic):
+    """A pointer to memory that has no addresses. The last step of its place is its own index."""
+
+    place: Place
+
+    @property
+    def root(self) -> Root:
+        place = self.place
+        steps = tuple([type for _, type in place.steps])
+        return Root(place.storage, place.type, steps, place.offset, place.alignment)
+
+
 @dataclass(slots=True, eq=False)
 class Closure(Dynamic):
     """A function defined in a kernel. As in Python, it sees its frame's variables as they are at the call."""
@@ -134,7 +157,7 @@ def kind_of(value: object) -> Kind | None:
     """None for what is no number."""
     match value:
         case Number():
-            return value.type
+            return None if isinstance(value.type, Pointer) else value.type
         case bool():
             return BOOL
         case int():
@@ -146,12 +169,16 @@ def kind_of(value: object) -> Kind | None:
     return None
 
 
+def is_pointer(value: object) -> bool:
+    return isinstance(value, Reference) or (isinstance(value, Number) and isinstance(value.type, Pointer))
+
+
 def default_type(kind: Kind) -> Scalar:
     return kind if isinstance(kind, Scalar) else F32 if kind.is_float else INT
 
 
 def type_of(value: object) -> Type | None:
-    if isinstance(value, Record):
+    if isinstance(value, Record | Number):
         return value.type
     if isinstance(value, Vec):
         types = [type_of(item) for item in value.items]
@@ -163,7 +190,9 @@ def type_of(value: object) -> Type | None:
 
 def known(value: object) -> object:
     """The Python number in place of a constant that has a type."""
-    return value.value.value if isinstance(value, Number) and isinstance(value.value, Const) else value
+    if isinstance(value, Number) and isinstance(value.value, Const) and not is_pointer(value):
+        return value.value.value
+    return value
 
 
 def is_static(value: object) -> bool:
@@ -209,6 +238,8 @@ def describe(value: object) -> str:
             return "None"
         case View():
             return f"Array[{value.storage.element}]"
+        case Reference(place):
+            return f"a pointer to {place.storage.space} memory"
         case tuple():
             return f"a {'list' if isinstance(value, List) else 'tuple'} of {len(value)}"
         case Text() | str():

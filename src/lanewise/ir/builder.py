@@ -66,7 +66,7 @@ class Builder:
         """A pure op. `to` is the type of an `R` result."""
         op = OPS[name]
         pairs = list(zip(op.operands, operands, strict=True))
-        types = {"T": x.type for kind, x in pairs if kind == "T" and isinstance(x, Value)}
+        types = {kind: x.type for kind, x in pairs if kind == "T" and isinstance(x, Value)}
         args = tuple(
             x if isinstance(x, Value) else constant(types.get(kind) or SCALARS[kind], x) for kind, x in pairs
         )

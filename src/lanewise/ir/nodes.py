@@ -171,7 +171,7 @@ class Breakpoint(Instr):
 
 @dataclass(eq=False, slots=True)
 class Native(Instr):
-    """A user's own code for this target: the body of a function with these parameters and at most one result."""
+    """A user's own code for this target: a function's body, with these parameters and one result or none."""
 
     code: str
     parameters: tuple[str, ...]

@@ -55,9 +55,11 @@ class Analysis:
         return self.levels.get(statement, Uniformity.WORKGROUP)
 
 
-def analyse(kernel: Kernel) -> Analysis:
+def analyse(kernel: Kernel, doubted: Iterable[Value] = ()) -> Analysis:
+    """The `doubted` values are taken to vary."""
     graph = _Graph(kernel)
     graph.visit([kernel.body])
+    graph.sources[Uniformity.VARYING] += doubted
     levels: dict[object, Uniformity] = {}
     one_subgroup = kernel.threads == kernel.subgroup_size
     for level in [Uniformity.VARYING] if one_subgroup else [Uniformity.VARYING, Uniformity.SUBGROUP]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
-from types import MethodType
+import operator
+from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from lanewise.lang.source import record
@@ -13,20 +14,32 @@ from lanewise.lang.source import record
 P = ParamSpec("P")
 R = TypeVar("R")
 
+MAX_DEPTH = 16384
+_NATIVE_TARGETS = ("cuda", "hip", "opencl", "wgsl", "hlsl", "spirv")
+
 
 class Func(Generic[P, R]):
     """A function for kernels to call. On the host it runs as plain Python."""
 
-    def __init__(self, function: Callable[P, R], fuse: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        fuse: bool = True,
+        max_depth: int | None = None,
+        native: Mapping[str, str] | None = None,
+    ) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"lw.func takes a Python function, not {function!r}")
         record(function)
         functools.update_wrapper(self, function)
-        self.function: Callable[P, R] = function
+        self.function: FunctionType = function
         self.fuse = fuse
+        self.max_depth = max_depth
+        self.native = native
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.function(*args, **kwargs)
+        result: R = self.function(*args, **kwargs)
+        return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -38,13 +51,30 @@ class Func(Generic[P, R]):
 @overload
 def func(function: Callable[P, R], /) -> Func[P, R]: ...
 @overload
-def func(*, fuse: bool = True) -> Callable[[Callable[P, R]], Func[P, R]]: ...
-def func(function: Any = None, /, *, fuse: bool = True) -> Any:
+def func(*, max_depth: int | None = None, fuse: bool = True) -> Callable[[Callable[P, R]], Func[P, R]]: ...
+def func(function: Any = None, /, *, max_depth: int | None = None, fuse: bool = True) -> Any:
     """Marks a function for kernels to call. Parameters with no annotation are specialised per call.
 
+    With `max_depth` it may recurse, until that many calls of it and its partners are under way at once.
     With `fuse=False`, every product and sum in it, and in what it calls, is rounded separately.
     """
-    return functools.partial(Func, fuse=fuse) if function is None else Func(function, fuse)
+    if max_depth is not None and not 1 <= (max_depth := operator.index(max_depth)) <= MAX_DEPTH:
+        raise ValueError(f"max_depth is from 1 to {MAX_DEPTH:,}, not {max_depth:,}")
+    decorate = functools.partial(Func, fuse=fuse, max_depth=max_depth)
+    return decorate if function is None else decorate(function)
+
+
+def native(**code: str) -> Callable[[Callable[P, R]], Func[P, R]]:
+    """Gives a function its own code for `cuda`, `hip`, `opencl`, `wgsl`, `hlsl` or `spirv`.
+
+    Its Python body serves every other target. Its parameters and its result need types of fixed width.
+    """
+    for target, text in code.items():
+        if target not in _NATIVE_TARGETS:
+            raise TypeError(f"lw.native takes code for {', '.join(_NATIVE_TARGETS)}, not for {target}")
+        if not isinstance(text, str):
+            raise TypeError(f"the native code for {target} is a string, not {text!r}")
+    return functools.partial(Func, native=code)
 
 
 def only_in_kernels() -> RuntimeError:

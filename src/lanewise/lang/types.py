@@ -6,7 +6,9 @@ import dataclasses
 import inspect
 import numbers
 import sys
+from collections import ChainMap
 from collections.abc import Iterator
+from types import NoneType, UnionType
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -15,6 +17,7 @@ from typing import (
     Protocol,
     TypeAlias,
     TypeVar,
+    Union,
     dataclass_transform,
     get_args,
     get_origin,
@@ -23,7 +26,7 @@ from typing import (
 import numpy as np
 
 from lanewise import dtypes
-from lanewise.dtypes import BOOL, F32, INT, Scalar, Struct, Type
+from lanewise.dtypes import BOOL, F32, INT, Pointer, Scalar, Struct, Type
 from lanewise.lang.scalars import CLASSES, Number
 
 T = TypeVar("T")
@@ -93,7 +96,9 @@ def struct(cls: type[T]) -> type[T]:
         if name == "dtype":
             raise TypeError(f"{cls.__name__} cannot have a field called dtype: NumPy needs that name")
         if isinstance(annotation, str):
-            annotation = eval(annotation, (frame := sys._getframe(1)).f_globals, frame.f_locals)
+            frame = sys._getframe(1)
+            scope = _Scope({cls.__name__: cls.__name__}, frame.f_locals, frame.f_globals, frame.f_builtins)
+            annotation = eval(annotation, frame.f_globals, scope)
         try:
             members.append((name, element_type(annotation)))
         except TypeError as error:
@@ -103,7 +108,20 @@ def struct(cls: type[T]) -> type[T]:
     layout = Struct(tuple(members), dataclasses.dataclass(cls))
     for name, value in _type_attributes(layout).items():
         setattr(cls, name, value)
+    for _, member in members:
+        while isinstance(member, dtypes.Vector):
+            member = member.element
+        if isinstance(member, Pointer) and member.name == f"Ptr[{cls.__name__}]" and hasattr(member, "find"):
+            # Its own name may come to stand for another class, as in a notebook.
+            member.find = lambda: layout
     return cls
+
+
+class _Scope(ChainMap[str, object]):
+    """What is not defined yet stands for its name, as `Ptr` takes it."""
+
+    def __missing__(self, name: str) -> str:
+        return name
 
 
 def _type_attributes(type: Type) -> dict[str, object]:
@@ -115,7 +133,7 @@ _UNDECLARED: dict[Type, type] = {}
 
 def public(of: Type) -> type:
     """The class by which users know a type."""
-    if isinstance(of, Scalar):
+    if isinstance(of, Scalar) and not isinstance(of, Pointer):
         return int if of is INT else CLASSES[of]
     if isinstance(of, Struct) and of.declaration:
         return of.declaration
@@ -128,6 +146,10 @@ def as_type(annotation: object) -> Type:
     """The type that a class or a NumPy dtype stands for."""
     if isinstance(annotation, np.dtype):
         return dtypes.from_numpy(annotation)
+    if isinstance(annotation, UnionType) or get_origin(annotation) is Union:
+        others = [part for part in get_args(annotation) if part is not NoneType]
+        if len(others) == 1 and isinstance(pointer := as_type(others[0]), Pointer):
+            return pointer
     if isinstance(annotation, type):
         if issubclass(annotation, Number):
             return annotation.scalar
@@ -138,7 +160,7 @@ def as_type(annotation: object) -> Type:
         if isinstance(own := vars(annotation).get("__lanewise_type__"), Type):
             return own
     name = getattr(annotation, "__name__", repr(annotation))
-    raise TypeError(f"{name} is not a kernel type: use bool, i8 to u64, f16 to f64, a Vector or a struct")
+    raise TypeError(f"{name} is not a kernel type: use bool, i8 to u64, f16 to f64, Ptr, Vector or a struct")
 
 
 def element_type(annotation: object) -> Type:
@@ -169,6 +191,8 @@ def flatten(value: Any, type: Type) -> list[Any]:
         if not isinstance(value, tuple | list | np.ndarray) or np.shape(value)[:1] != (type.length,):
             raise TypeError(f"expected {type.length} values for {type}, got {value!r}")
         return [leaf for element in value for leaf in flatten(element, type.element)]
+    if value is None and isinstance(type, Pointer):
+        return [0]
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, int | float if type.is_float else int):

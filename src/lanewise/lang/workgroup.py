@@ -153,7 +153,7 @@ def _announce(value: T, speaks: bool) -> T:
 
 
 def _combine_subgroups(scanned: T, op: Operator[T]) -> tuple[T, T, bool]:
-    """From each subgroup's own scan: the total, that of the subgroups before this one, and whether any are."""
+    """From each subgroup's own scan: the total, that of the subgroups before this, and whether any are."""
     if subgroup.count() == 1:
         return intrinsics.read_lane(scanned, subgroup._last()), scanned, False
     whole, first = _call_roll()

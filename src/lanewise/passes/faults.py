@@ -154,6 +154,9 @@ class _Faults:
             case Loop(label) if label in self.polls:
                 self.poll(builder, statement, *self.polls[label])
                 return ()
+            case Access(op="load", memory=memory, args=(index, *_)) if self.goes_on and memory.by_address:
+                # After any fault an address may be wild, whatever was checked of it.
+                return _only_if(builder, builder.read(self.ok), replace(statement, args=(index,)))
             case Access(op="load", args=(index, valid, *others)) if self.goes_on:
                 # Not by `ok`, which varies: a uniform load must stay uniform.
                 for other in others:

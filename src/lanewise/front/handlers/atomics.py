@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, get_args
 
-from lanewise.dtypes import Scalar
+from lanewise.dtypes import Pointer, Scalar
 from lanewise.errors import CompileError
 from lanewise.front.calls import implements
 from lanewise.front.context import Context
@@ -28,12 +28,15 @@ def _atomic(cx: Context, name: str, place: object, operands: list[object], order
     type, op = place.type, f"atomic_{'add' if name == 'sub' else name}"
     if not isinstance(type, Scalar) or type.bits < 32 or type.kind not in (OPS[op].kinds or "iuf"):
         raise CompileError(f"this atomic cannot work on {type}", "use an integer of 32 or 64 bits")
+    if isinstance(type, Pointer) and name not in ("load", "store", "exchange", "cas"):
+        raise CompileError("this atomic cannot work on a pointer", "use exchange or compare_exchange")
     _choose("order", order, _ORDERS.get(name, get_args(Order)))
     _choose("scope", scope, get_args(Scope))
     numbers = [coerce(cx, x, type) for x in operands]
     values = [number.value for number in numbers if isinstance(number, Number)]
     values = [cx.op("neg", *values)] if name == "sub" else values
-    results = cx.atomic(op, *place.storage.locate(cx, place, type), type, *values, order=order, scope=scope)
+    unit = cx.ir(type)
+    results = cx.atomic(op, *place.storage.locate(cx, place, unit), unit, *values, order=order, scope=scope)
     return Number(results[0], type) if results else None
 
 

@@ -237,8 +237,8 @@ def _breakpoint(cx: Context) -> None:
         return (
             Vector(stored(type.element), type.length)
             if isinstance(type, Vector)
-            else cx.int
-            if type is INT
+            else cx.ir(type)
+            if isinstance(type, Scalar)
             else type
         )
 

@@ -126,13 +126,13 @@ def _bitcast(cx: Context, value: object, dtype: object) -> object:
     if not isinstance(to, Scalar) or to in (INT, BOOL):
         raise CompileError(f"cannot bitcast to {to}", "use a number type of fixed width")
     if isinstance(value, int) and not isinstance(value, bool):
-        return Number(cx.bitcast(operand(cx, value, to.unsigned).value, to), to)
+        return Number(cx.bitcast(operand(cx, value, to.unsigned).value, cx.ir(to)), to)
     number = as_number(cx, value)
     if number.type in (INT, BOOL) or number.type.bits != to.bits:
         raise CompileError(
             f"cannot bitcast {number.type} to {to}", f"convert it to a type of {to.bits} bits first"
         )
-    return Number(cx.bitcast(number.value, to), to)
+    return Number(cx.bitcast(number.value, cx.ir(to)), to)
 
 
 @implements(intrinsics.op)

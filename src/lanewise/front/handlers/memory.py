@@ -1,11 +1,11 @@
-"""Shared and local arrays, vectors, and wide loads and stores."""
+"""Shared and local arrays, pointers, vectors, and wide loads and stores."""
 
 from __future__ import annotations
 
 from lanewise import lang
 from lanewise.dtypes import Type
 from lanewise.errors import CompileError
-from lanewise.front import arrays, iterables
+from lanewise.front import arrays, iterables, pointers
 from lanewise.front.calls import implements, run_now
 from lanewise.front.context import MAX_SCALARS, Context
 from lanewise.front.convert import make_vector
@@ -33,6 +33,9 @@ def _shared(cx: Context, dtype: object, shape: object) -> object:
 @implements(lang.local)
 def _local(cx: Context, dtype: object, shape: object) -> object:
     return _allocate(cx, "local", dtype, shape)
+
+
+implements(lang.ref)(pointers.take)
 
 
 @implements(lang.Vector)
