@@ -120,6 +120,36 @@ def test_a_long_chain_of_branches(vulkan, arms, tmp_path):
     np.testing.assert_array_equal(out, np.argsort(x))
 
 
+def test_a_loop_of_many_branches_compiles(vulkan):
+    @lw.kernel(workgroup=64, checked=False)
+    def count_bits(x: Array[u32], counts: Array[i32]):
+        for k in range(lw.global_id(), len(x), 64):
+            for bit in lw.unroll(range(64)):
+                if x[k] >> bit % 32 & 1:
+                    lw.atomic.add(counts[bit], 1)
+
+    x, counts = np.random.default_rng(0).integers(0, 2**32, 200, np.uint32), np.zeros(64, np.int32)
+    count_bits[1](x, counts)
+    assert counts.tolist() == [(x >> bit % 32 & 1).sum() for bit in range(64)]
+
+
+def test_subgroups_may_pass_different_numbers_of_their_own_barriers(vulkan):
+    @lw.kernel(workgroup=128)
+    def rotate(x: Array[i32]):
+        i = lw.global_id()
+        for _ in range(lw.subgroup.id() % 3):
+            neighbour = x[i ^ 1] + 1
+            lw.subgroup.barrier()
+            x[i] = neighbour
+            lw.subgroup.barrier()
+        x[i] *= 2
+
+    i = np.arange(128, dtype=np.int32)
+    rotate[1](x := i.copy())
+    turns = i // vulkan.subgroup_size % 3
+    np.testing.assert_array_equal(x, 2 * ((i ^ turns % 2) + turns))
+
+
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "f2"])
 def test_narrow_memory_without_narrow_types(vulkan, dtype):
     table = np.array([3, -100, 77, -1]).astype(dtype)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lanewise.dtypes import BOOL, U32
 from lanewise.emit.spirv import arithmetic, native
 from lanewise.emit.spirv.inputs import Position, read_arguments
@@ -33,6 +36,7 @@ from lanewise.machine import Target
 _UNROLLED_ELEMENTS = 256
 """A thread has about this many registers, so a longer local array gains nothing from constant indices."""
 _FEW_EXITS = 2
+_NEED_A_HIDDEN_ZERO = {"eager_uniform_loads", "nesting_limit", "counts_paths"}
 
 
 class Function:
@@ -45,9 +49,8 @@ class Function:
         self._arguments = read_arguments(module, layout, target)
         position = Position(module)
         self._ids = position.ids(kernel)
-        self._zero = (
-            position.varying_zero() if target.traits & {"eager_uniform_loads", "nesting_limit"} else 0
-        )
+        self._zero = position.varying_zero() if target.traits & _NEED_A_HIDDEN_ZERO else 0
+        self._open_loops = 0
         self._disguised: set[Break] = set()
         # Lavapipe loads from an address that is the same in all lanes even where no lane is active.
         zero = self._zero if "eager_uniform_loads" in target.traits else None
@@ -62,12 +65,17 @@ class Function:
             match statement:
                 case Instr(results=results):
                     self._values.update(zip(results, self._instruction(statement), strict=True))
-                case If():
-                    self._branch(statement)
-                case Loop():
-                    self._loop(statement)
-                case Break() if statement in self._disguised:
-                    self._disguised_break(statement)
+                case If() | Loop() if self._open_loops and "counts_paths" in self._target.traits:
+                    # SwiftShader walks every path through a loop, but stops at a block that it has
+                    # reached by a shorter one.
+                    with self._seemingly_optional() as end:
+                        self._construct(statement)
+                        module.do(Op.Branch, end)
+                case If() | Loop():
+                    self._construct(statement)
+                case Break(label) if statement in self._disguised:
+                    with self._seemingly_optional():
+                        module.do(Op.Branch, self._exits[label])
                 case Break(label):
                     then = self._exits.get(label)
                 case _:
@@ -76,6 +84,12 @@ class Function:
             module.do(Op.Return)
         else:
             module.do(Op.Branch, then)
+
+    def _construct(self, construct: If | Loop) -> None:
+        if isinstance(construct, If):
+            self._branch(construct)
+        else:
+            self._loop(construct)
 
     def _branch(self, branch: If) -> None:
         module = self._module
@@ -104,15 +118,24 @@ class Function:
         module.do(Op.LoopMerge, merge, latch, control)
         module.do(Op.Branch, body)
         module.start_block(body)
+        self._open_loops += 1
         self.write(loop.body, latch)
+        self._open_loops -= 1
         module.start_block(latch)
         module.do(Op.Branch, header)
         module.start_block(merge)
 
-    def _disguised_break(self, statement: Break) -> None:
-        always = Value(BOOL)
-        self._values[always] = self._module.op(Op.IEqual, BOOL, self._zero, self._module.word(0))
-        self._branch(If(always, [Break(statement.label, statement.span)], [], statement.span))
+    @contextmanager
+    def _seemingly_optional(self) -> Iterator[Id]:
+        """A branch that is always taken, though the driver cannot tell. Gives the block after it."""
+        module = self._module
+        inside, merge = module.new_id(), module.new_id()
+        always = module.op(Op.IEqual, BOOL, self._zero, module.word(0))
+        module.do(Op.SelectionMerge, merge, 0)
+        module.do(Op.BranchConditional, always, inside, merge)
+        module.start_block(inside)
+        yield merge
+        module.start_block(merge)
 
     def _instruction(self, instr: Instr) -> list[Id]:
         module, operands = self._module, [self._value(arg) for arg in instr.args]

@@ -10,18 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import numpy.typing as npt
 
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
 from lanewise.machine import Target
-from lanewise.runtime.base import Program, Runtime
+from lanewise.runtime.base import MemoryKind, Program, Runtime
 from lanewise.runtime.pool import Pool
 from lanewise.runtime.vulkan.hardware import Gpu
 from lanewise.runtime.vulkan.memory import Memory
 from lanewise.runtime.vulkan.pipelines import Pipelines
 from lanewise.runtime.vulkan.queue import Queue
+from lanewise.runtime.vulkan.streams import VulkanStreams
 
 _USUAL_MULTIPROCESSORS = 64
 
@@ -32,6 +32,8 @@ class _Device:
         self.queue = Queue(self.api, gpu)
         self.memory = Memory(self.api, gpu, self.queue)
         self.pool = Pool(self.memory.acquire, self.memory.release, max_idle=self.memory.heap_bytes // 4)
+        self.pinned = Pool(self.memory.acquire_pinned, self.memory.release, max_idle=1 << 28)
+        self.streams = VulkanStreams(self.api, gpu, self.queue)
         self.pipelines = Pipelines(self.api, gpu)
         atexit.register(self._finish, os.getpid())
 
@@ -57,6 +59,7 @@ class VulkanRuntime(Runtime):
             if gpu not in _devices:
                 _devices[gpu] = _Device(gpu)
         self._device = _devices[gpu]
+        self.streams = self._device.streams
 
     def allocate(self, size: int) -> int:
         self._device.memory.check_size(size)
@@ -64,6 +67,20 @@ class VulkanRuntime(Runtime):
 
     def free(self, address: int) -> None:
         self._device.pool.free(address)
+
+    def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
+        if kind == "unified":
+            raise DeviceError(
+                'Vulkan has no memory with one address for host and device: use memory="pinned"'
+            )
+        self._device.memory.check_size(size)
+        return self._device.pinned.allocate(size)
+
+    def retire(self, address: int, kind: MemoryKind) -> None:
+        (self._device.pinned if kind == "pinned" else self._device.pool).free(address)
+
+    def on_host(self, address: int, size: int, kind: MemoryKind) -> int | None:
+        return self._device.memory.on_host(address) if kind == "pinned" else None
 
     def upload(self, address: int, data: npt.NDArray[Any]) -> None:
         self._device.memory.upload(address, data.ctypes.data, data.nbytes)
@@ -94,7 +111,7 @@ class VulkanRuntime(Runtime):
 
         def upload_and_launch(x: int, y: int, z: int, arguments: bytes) -> None:
             with self._device.queue.lock:
-                self.upload(block, np.frombuffer(arguments, np.uint8))
+                self._device.memory.update(block, arguments)
                 launch(x, y, z, address)
 
         weakref.finalize(upload_and_launch, self.free, block).atexit = False

@@ -22,6 +22,7 @@ from lanewise.runtime.vulkan.queue import Queue
 # Drivers may allow as few as 4,096 allocations, so small arrays share one.
 _SLAB_BYTES, _SMALL_BYTES = 32 << 20, 4 << 20
 _STAGING_BYTES = 8 << 20
+_UPDATE_BYTES = 65536
 
 _DEVICE = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _HOST = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -39,11 +40,12 @@ class _Block:
     buffer: int
     memory: int
     address: int
-    """On the device; for a staging block, on the host."""
     size: int
     used: int = 0
     tenants: int = 0
     last_batch: int = 0
+    host: int = 0
+    """Where the host has it mapped."""
 
 
 class Memory:
@@ -53,7 +55,9 @@ class Memory:
         self._queue = queue
         self._blocks: list[_Block] = []
         self._slab: _Block | None = None
-        self._staging = [self._map_staging(), self._map_staging()]
+        self._zeros = self._map(ALIGNMENT)
+        ctypes.memset(self._zeros.host, 0, ALIGNMENT)
+        self._staging = [self._map(_STAGING_BYTES), self._map(_STAGING_BYTES)]
         """The host fills the first while the device may still read the second."""
         heap = gpu.memory.memoryTypes[self._memory_type(~0, _DEVICE)].heapIndex
         self.heap_bytes: int = gpu.memory.memoryHeaps[heap].size
@@ -78,6 +82,19 @@ class Memory:
             block.used += size
             return block.address + block.used - size
 
+    def acquire_pinned(self, size: int) -> int:
+        self.check_size(size)
+        with self._queue.lock:
+            self._queue.host_reads = True
+            block = self._add_block(size, pinned=True)
+            block.tenants = 1
+            return block.address + block.used
+
+    def on_host(self, address: int) -> int:
+        with self._queue.lock:
+            block = self._block_at(address)
+        return block.host + address - block.address
+
     def release(self, addresses: list[int]) -> None:
         with self._queue.lock:
             self._queue.synchronize()
@@ -93,7 +110,7 @@ class Memory:
     def upload(self, address: int, host: int, size: int) -> None:
         with self._queue.lock:
             for start, length, staging, offset in self._stage(size):
-                ctypes.memmove(staging.address + offset, host + start, length)
+                ctypes.memmove(staging.host + offset, host + start, length)
                 self._copy(*self._locate(address + start), staging.buffer, offset, length)
 
     def download(self, address: int, host: int, size: int) -> None:
@@ -101,7 +118,7 @@ class Memory:
             for start, length, staging, offset in self._stage(size):
                 self._copy(staging.buffer, offset, *self._locate(address + start), length)
                 self._queue.synchronize()
-                ctypes.memmove(host + start, staging.address + offset, length)
+                ctypes.memmove(host + start, staging.host + offset, length)
 
     def copy(self, destination: int, source: int, size: int) -> None:
         if size:
@@ -112,12 +129,21 @@ class Memory:
         # Vulkan fills whole words only.
         head = min(-address % 4, size)
         tail = (size - head) % 4
-        zeros = ctypes.c_uint32()
         with self._queue.lock:
-            self.upload(address, ctypes.addressof(zeros), head)
-            self.upload(address + size - tail, ctypes.addressof(zeros), tail)
+            for start, length in (address, head), (address + size - tail, tail):
+                if length:
+                    self._copy(*self._locate(start), self._zeros.buffer, 0, length)
             if middle := size - head - tail:
                 self._queue.transfer(self._api.CmdFillBuffer, *self._locate(address + head), middle, 0)
+
+    def update(self, address: int, words: bytes) -> None:
+        """An upload that the commands themselves hold, so that a graph can repeat it."""
+        with self._queue.lock:
+            for start in range(0, len(words), _UPDATE_BYTES):
+                part = words[start : start + _UPDATE_BYTES]
+                self._queue.transfer(
+                    self._api.CmdUpdateBuffer, *self._locate(address + start), len(part), part
+                )
 
     def _copy(self, destination: int, to: int, source: int, start: int, size: int) -> None:
         self._queue.transfer(self._api.CmdCopyBuffer, source, destination, 1, vk.BufferCopy(start, to, size))
@@ -143,9 +169,10 @@ class Memory:
         block = self._block_at(address)
         return block.buffer, address - block.address
 
-    def _add_block(self, size: int) -> _Block:
+    def _add_block(self, size: int, pinned: bool = False) -> _Block:
         # Vulkan promises little of an address's alignment, so there is room to round it up.
-        block = self._allocate(min(size + ALIGNMENT, self.largest), _DEVICE)
+        roomy = min(size + ALIGNMENT, self.largest)
+        block = self._map(roomy) if pinned else self._allocate(roomy, _DEVICE)
         block.address = self._api.GetBufferDeviceAddress(vk.BufferDeviceAddressInfo(buffer=block.buffer))
         block.used = -block.address % ALIGNMENT
         if block.used + size > block.size:
@@ -154,11 +181,11 @@ class Memory:
         insort(self._blocks, block, key=_ADDRESS)
         return block
 
-    def _map_staging(self) -> _Block:
+    def _map(self, size: int) -> _Block:
         # Reading memory that the host does not cache is many times slower.
-        block = self._allocate(_STAGING_BYTES, _HOST | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, _HOST)
+        block = self._allocate(size, _HOST | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, _HOST)
         self._api.MapMemory(block.memory, 0, block.size, 0, pointer := ctypes.c_void_p())
-        block.address = pointer.value or 0
+        block.host = pointer.value or 0
         return block
 
     def _allocate(self, size: int, *properties: int) -> _Block:

@@ -32,6 +32,9 @@ _AFTER_TRANSFER = vk.MemoryBarrier(
     srcAccessMask=vk.ACCESS_TRANSFER_WRITE_BIT,
     dstAccessMask=_SHADER_ACCESS | _TRANSFER_ACCESS | vk.ACCESS_HOST_READ_BIT,
 )
+_BEFORE_HOST = vk.MemoryBarrier(
+    srcAccessMask=vk.ACCESS_SHADER_WRITE_BIT, dstAccessMask=vk.ACCESS_HOST_READ_BIT
+)
 _BEGIN = vk.CommandBufferBeginInfo(flags=vk.COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
 
 
@@ -59,6 +62,8 @@ class Queue:
         self.lock = threading.RLock()
         self.submitted = 0
         """Batches so far. The one being recorded is the next."""
+        self.host_reads = False
+        """Whether kernels may write to memory that the host has mapped."""
         self._recording: _Batch | None = None
         self._in_flight: deque[_Batch] = deque()
         self._spare: list[_Batch] = []
@@ -102,11 +107,36 @@ class Queue:
             command(commands, *arguments)
             barrier(commands, _TRANSFER, readers, 0, 1, _AFTER_TRANSFER, 0, None, 0, None)
 
+    @contextmanager
+    def diverted(self, commands: vk.CommandBuffer) -> Iterator[None]:
+        """Commands go to another buffer meanwhile, and nothing is submitted."""
+        with self.lock:
+            batch = self._recording or self._begin()
+            own, batch.commands, batch.pipeline = batch.commands, commands, 0
+            self._stopwatches += 1
+            try:
+                yield
+            finally:
+                self._stopwatches -= 1
+                batch.commands, batch.pipeline = own, 0
+
+    def execute(self, commands: vk.CommandBuffer) -> None:
+        """Queues a secondary buffer."""
+        with self.lock:
+            batch = self._recording or self._begin()
+            self._api.CmdExecuteCommands(batch.commands, 1, commands)
+            batch.pipeline = 0
+            if time.perf_counter() > self._due:
+                self._submit_if_allowed()
+
     def submit(self) -> None:
         """Needs the lock."""
         if (batch := self._recording) is None:
             return
         self._recording = None
+        if self.host_reads:
+            host = vk.PIPELINE_STAGE_HOST_BIT
+            self._api.CmdPipelineBarrier(batch.commands, _COMPUTE, host, 0, 1, _BEFORE_HOST, 0, None, 0, None)
         self._api.EndCommandBuffer(batch.commands)
         self._api.QueueSubmit(self._handle, 1, batch.submission, batch.fence)
         self._in_flight.append(batch)
@@ -123,6 +153,15 @@ class Queue:
         while self._in_flight and self._in_flight[0].number <= number:
             self._retire_oldest(_WAIT_NANOSECONDS)
 
+    def has_ended(self, number: int) -> bool:
+        """As `wait`, but it does not block. Needs the lock."""
+        if number > self.submitted:
+            self.submit()
+        while self._in_flight and self._in_flight[0].number <= number:
+            if not self._retire_oldest(0):
+                return False
+        return True
+
     def synchronize(self) -> None:
         with self.lock:
             self.wait(self.submitted + 1)
@@ -137,7 +176,7 @@ class Queue:
             return time.perf_counter() - start
         with self._stopwatch() as queries:
             work()
-            self._stamp(queries, 1)
+            self.stamp(queries, 1)
             self.synchronize()
             ticks = (ctypes.c_uint64 * 2)()
             flags = vk.QUERY_RESULT_64_BIT | vk.QUERY_RESULT_WAIT_BIT
@@ -152,7 +191,7 @@ class Queue:
         with self.lock:
             self._stopwatches += 1
         try:
-            self._stamp(queries, 0)
+            self.stamp(queries, 0)
             yield queries
         finally:
             with self.lock:
@@ -160,7 +199,7 @@ class Queue:
                 self.synchronize()
             self._api.DestroyQueryPool(queries, None)
 
-    def _stamp(self, queries: int, index: int) -> None:
+    def stamp(self, queries: int, index: int) -> None:
         with self.lock:
             commands = (self._recording or self._begin()).commands
             self._api.CmdResetQueryPool(commands, queries, index, 1)

@@ -139,6 +139,8 @@ def _float_controls(gpu: Gpu) -> Iterator[str]:
 def _faults(gpu: Gpu) -> Iterator[str]:
     if gpu.is_software:
         yield "trapping_division"
+    if gpu.properties12.driverID == vk.DRIVER_ID_GOOGLE_SWIFTSHADER:
+        yield "counts_paths"
     if gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE:
         yield from ("eager_uniform_loads", "nesting_limit", "lockstep_subgroups")
         # Older releases leave `driverVersion` at 1.

@@ -49,7 +49,10 @@ BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT = 131072
 BUFFER_USAGE_STORAGE_BUFFER_BIT = 32
 BUFFER_USAGE_TRANSFER_DST_BIT = 2
 BUFFER_USAGE_TRANSFER_SRC_BIT = 1
+COMMAND_BUFFER_LEVEL_SECONDARY = 1
 COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT = 1
+COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT = 4
+DRIVER_ID_GOOGLE_SWIFTSHADER = 10
 DRIVER_ID_MESA_LLVMPIPE = 13
 DRIVER_ID_NVIDIA_PROPRIETARY = 4
 MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT = 2
@@ -155,13 +158,27 @@ class CommandBufferAllocateInfo(_Tagged):
     )
 
 
+class CommandBufferInheritanceInfo(_Tagged):
+    TYPE = 41
+    _fields_ = (
+        ("sType", c_uint32),
+        ("pNext", c_void_p),
+        ("renderPass", c_uint64),
+        ("subpass", c_uint32),
+        ("framebuffer", c_uint64),
+        ("occlusionQueryEnable", c_uint32),
+        ("queryFlags", c_uint32),
+        ("pipelineStatistics", c_uint32),
+    )
+
+
 class CommandBufferBeginInfo(_Tagged):
     TYPE = 42
     _fields_ = (
         ("sType", c_uint32),
         ("pNext", c_void_p),
         ("flags", c_uint32),
-        ("pInheritanceInfo", c_void_p),
+        ("pInheritanceInfo", POINTER(CommandBufferInheritanceInfo)),
     )
 
 
@@ -925,6 +942,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "CmdBindPipeline": (None, CommandBuffer, c_uint32, c_uint64),
     "CmdCopyBuffer": (None, CommandBuffer, c_uint64, c_uint64, c_uint32, POINTER(BufferCopy)),
     "CmdDispatch": (None, CommandBuffer, c_uint32, c_uint32, c_uint32),
+    "CmdExecuteCommands": (None, CommandBuffer, c_uint32, POINTER(CommandBuffer)),
     "CmdFillBuffer": (None, CommandBuffer, c_uint64, c_uint64, c_uint64, c_uint32),
     "CmdPipelineBarrier": (
         None,
@@ -941,6 +959,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     ),
     "CmdPushConstants": (None, CommandBuffer, c_uint64, c_uint32, c_uint32, c_uint32, c_void_p),
     "CmdResetQueryPool": (None, CommandBuffer, c_uint64, c_uint32, c_uint32),
+    "CmdUpdateBuffer": (None, CommandBuffer, c_uint64, c_uint64, c_uint64, c_void_p),
     "CmdWriteTimestamp": (None, CommandBuffer, c_uint32, c_uint64, c_uint32),
     "CreateBuffer": (Result, Device, POINTER(BufferCreateInfo), c_void_p, POINTER(c_uint64)),
     "CreateCommandPool": (Result, Device, POINTER(CommandPoolCreateInfo), c_void_p, POINTER(c_uint64)),
@@ -961,6 +980,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "CreateQueryPool": (Result, Device, POINTER(QueryPoolCreateInfo), c_void_p, POINTER(c_uint64)),
     "CreateShaderModule": (Result, Device, POINTER(ShaderModuleCreateInfo), c_void_p, POINTER(c_uint64)),
     "DestroyBuffer": (None, Device, c_uint64, c_void_p),
+    "DestroyCommandPool": (None, Device, c_uint64, c_void_p),
     "DestroyPipeline": (None, Device, c_uint64, c_void_p),
     "DestroyQueryPool": (None, Device, c_uint64, c_void_p),
     "DestroyShaderModule": (None, Device, c_uint64, c_void_p),
