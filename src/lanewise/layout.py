@@ -8,7 +8,18 @@ from typing import Literal, NamedTuple
 from lanewise.dtypes import Scalar
 
 Role = Literal[
-    "array", "address", "shape", "stride", "value", "grid", "groups", "base", "report", "first_message"
+    "array",
+    "address",
+    "shape",
+    "stride",
+    "value",
+    "grid",
+    "groups",
+    "base",
+    "report",
+    "first_message",
+    "zero",
+    "heap",
 ]
 
 
@@ -23,11 +34,26 @@ class Source(NamedTuple):
     base           the first workgroup of this piece of the launch along hardware axis `part`
     report         the address of the device's report buffer
     first_message  the number under which the device knows this kernel's first message
+    zero           0, which the driver's compiler cannot know
+    heap           no slot: it names the buffer that pointers lead into, where there are bindings
     """
 
     role: Role
     argument: str = ""
     part: int = 0
+
+
+HEAP = Source("heap")
+
+
+class Binding(NamedTuple):
+    """A storage buffer, bound whole, on a target that has no addresses."""
+
+    sources: tuple[Source, ...]
+    """What lies in it. The slot of each holds its offset there, in bytes."""
+    writable: bool
+    atomic64: bool = False
+    """Whether this is the previous buffer again, as 64-bit atomics."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,8 @@ class Layout:
     subgroup_size: int | None
     """The hardware subgroup that the code relies on, if any."""
     shared_bytes: int
+    bindings: tuple[Binding, ...] = ()
+    """Numbered from 1. The block is a uniform buffer, with the number 0."""
 
 
 NATIVE_FILE = "<native>"

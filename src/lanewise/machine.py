@@ -17,6 +17,8 @@ FEATURES = {
 MAX_GROUPS = 2**32 - 1
 """Workgroups along one axis of a launch."""
 
+SharedBuffers = tuple[tuple[str, ...], ...]
+
 
 @dataclass(frozen=True)
 class Target:
@@ -33,6 +35,8 @@ class Target:
     """The driver's grid limit in x, y and z. A larger launch is cut into pieces."""
     traits: frozenset[str] = frozenset()
     """Driver abilities and faults that change the code but not what a kernel may do."""
+    shared_buffers: SharedBuffers = ()
+    """With the trait "bindings": groups of arguments that lie in one buffer. The name "" is the heap."""
 
     def supports(self, feature: str) -> bool:
         if feature not in FEATURES:

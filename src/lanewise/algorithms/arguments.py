@@ -12,6 +12,8 @@ import lanewise as lw
 AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any])
 """A device array gives device arrays, and a NumPy array NumPy arrays."""
 
+_WORD, _DOUBLE_WORD = np.dtype(np.uint32), np.dtype(np.uint64)
+
 
 def vector(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
     """An argument of one axis as a device array, as long as the one `beside` it and on the same device."""
@@ -26,6 +28,13 @@ def vector(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw
     return found
 
 
+def numbers(array: object, name: str) -> lw.DeviceArray:
+    found = vector(array, name)
+    if found.dtype.kind not in "biuf":
+        raise TypeError(f"`{name}` must hold bools, integers or floats, not {found.dtype}")
+    return found
+
+
 def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
     if isinstance(array, np.ndarray):
         return lw.asarray(array, device=None if beside is None else beside.device)
@@ -34,8 +43,22 @@ def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) ->
     return lw.asarray(array)
 
 
-def like(given: object, result: lw.DeviceArray) -> Any:
+def like(given: AnyArray, result: lw.DeviceArray) -> AnyArray:
     return result.numpy() if isinstance(given, np.ndarray) else result
+
+
+def first(array: lw.DeviceArray, count: int) -> lw.DeviceArray:
+    """A few elements are copied, or they would keep all the memory alive."""
+    return array[:count] if 4 * count >= len(array) else copy(array[:count])
+
+
+def counter(most: int) -> np.dtype[Any]:
+    return _WORD if most < 2**32 else _DOUBLE_WORD
+
+
+def read_count(words: lw.DeviceArray) -> int:
+    low, high = words.numpy().tolist()
+    return int(high << 32 | low)
 
 
 def function(given: object, name: str) -> None:

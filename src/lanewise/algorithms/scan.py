@@ -13,7 +13,7 @@ from lanewise import Array, Const, u32
 from lanewise.algorithms import arguments, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.lookback import Tree, borrow_states, publish
-from lanewise.algorithms.operators import closed, commutes
+from lanewise.algorithms.operators import by_segment, closed, commutes
 from lanewise.algorithms.tile_scan import Stream, scan_tile, tile_total
 from lanewise.algorithms.tiles import load_run, store_run
 from lanewise.algorithms.tuning import Tiling
@@ -39,6 +39,24 @@ def exclusive_scan(
     else:
         raise ValueError("an exclusive scan needs `initial`, its first result, unless `op` is operator.add")
     return _scan(x, source, op, initial, out)  # type: ignore[no-any-return]
+
+
+def segmented_scan(x: AnyArray, heads: AnyArray, op: Operator = operator.add) -> AnyArray:
+    """An inclusive scan that starts afresh wherever `heads`, of bools or integers, is not zero."""
+    source = arguments.vector(x, "x")
+    flags = arguments.vector(heads, "heads", source)
+    arguments.function(op, "op")
+    if flags.dtype.kind not in "biu":
+        raise TypeError(f"`heads` must hold bools or integers, not {flags.dtype}")
+    (length,), dtype, device = source.shape, source.dtype, source.device
+    result = lw.empty(length, dtype, device)
+    if length:
+        words = count_words(dtype) + 1
+        tiling = tuning.tiling("segmented_scan", device, dtype.itemsize, 4 * words)
+        tiles = -(-length // tiling.size)
+        states, epoch = borrow_states(tiles, words, device)
+        tuning.kernel(_segmented_kernel, tiling.threads)[tiles](source, flags, result, states, epoch, op, tiling)
+    return arguments.like(x, result)
 
 
 def _scan(given: object, x: lw.DeviceArray, op: Operator, initial: Any, out: Any) -> Any:
@@ -82,7 +100,7 @@ def _stream(x: Array[Any], out: Array[Any], op: Any, commutes: bool, initial: An
         len(x),
         lambda start, count, whole: load_run(x, start, count, whole),
         lambda start, values, whole: store_run(out, start, values, whole),
-        closed(op, x.dtype),
+        closed(op),
         zero(x.dtype),
         commutes,
         initial,
@@ -100,6 +118,26 @@ def _scan_kernel(
     tiling: Const[Tiling],
 ) -> None:
     scan_tile(_stream(x, out, op, commutes, initial), lw.workgroup.id(), states, epoch, tiling)
+
+
+def _segmented_kernel(
+    x: Array[Any],
+    heads: Array[Any],
+    out: Array[Any],
+    states: Array[Any],
+    epoch: int,
+    op: Const[Any],
+    tiling: Const[Tiling],
+) -> None:
+    def load(start: int, count: int, whole: bool) -> Any:
+        flags = [u32(head != 0) for head in load_run(heads, start, count, whole)]
+        return tuple(zip(flags, load_run(x, start, count, whole), strict=True))
+
+    def store(start: int, pairs: Any, whole: bool) -> None:
+        store_run(out, start, tuple([value for _, value in pairs]), whole)
+
+    stream = Stream(len(x), load, store, by_segment(op, operator.or_), (u32(0), zero(x.dtype)))
+    scan_tile(stream, lw.workgroup.id(), states, epoch, tiling)
 
 
 def _publish_totals(

@@ -59,7 +59,7 @@ class DeviceArray(Resident):
     @property
     def address(self) -> int:
         """Of the first element, on the device. It does not change while the array lives."""
-        return self._view.address
+        return self._view.executor.runtime.pointer_to(self._view.address)
 
     def numpy(self) -> npt.NDArray[Any]:
         """Waits for the device, and gives a copy."""
@@ -167,9 +167,8 @@ def asarray(
     array = _on_host(obj, element)
     if trailing and array.shape[-len(trailing) :] != trailing:
         raise ValueError(f"an array of {wanted} has a shape that ends in {trailing}, not {array.shape}")
-    return DeviceArray(
-        copying.to_device(_executor(device, memory), array, element or element_type(array.dtype), memory)
-    )
+    element = element or element_type(array.dtype)
+    return _ready(DeviceArray(copying.to_device(_executor(device, memory), array, element, memory)))
 
 
 def empty(
@@ -189,7 +188,7 @@ def zeros(
     """An array of zeros."""
     array = empty(shape, dtype, device, memory=memory)
     copying.zero(array._view)
-    return array
+    return _ready(array)
 
 
 def full(
@@ -208,6 +207,14 @@ def full(
         dtype = fill_value.dtype
     array = empty(shape, dtype, device, memory=memory)
     _assign(array._view, fill_value)
+    return _ready(array)
+
+
+def _ready(array: DeviceArray) -> DeviceArray:
+    """The host may write to pinned or unified memory at once, so its filling must not come later."""
+    executor = array._view.executor
+    if lending.memory_kind(array._view) != "device" and not executor.thread.recording:
+        executor.runtime.streams.mark().wait()
     return array
 
 

@@ -72,6 +72,7 @@ BACKENDS = (
     ),
     Backend("vulkan", "spirv", "runtime.vulkan", "emit.spirv", gpu=True),
     Backend("opencl", "opencl", "runtime.opencl", "emit.clike.opencl", gpu=True, entry_point="lanewise_main"),
+    Backend("webgpu", "wgsl", "runtime.webgpu", "emit.clike.wgsl", gpu=True),
     Backend("cpu", "llvm", "runtime.cpu", "emit.llvm", assembles=True),
     Backend("check", "check", "check.runtime", None, max_subgroup_size=128),
 )

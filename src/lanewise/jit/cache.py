@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lanewise import errors
 from lanewise.dtypes import SCALARS
 from lanewise.errors import Span
-from lanewise.layout import Layout, Slot, Source
+from lanewise.layout import Binding, Layout, Slot, Source
 from lanewise.machine import Target
 from lanewise.report import Hole, Message
 from lanewise.runtime import disk
@@ -50,6 +50,7 @@ def load(key: str, front_messages: tuple[Message, ...]) -> Entry | None:
     slots, rest, messages = json.loads(line)
     slots = tuple(Slot(Source(*source), SCALARS[type], *place) for source, type, *place in slots)
     messages = tuple(front_messages[m] if isinstance(m, int) else _decode_message(*m) for m in messages)
+    rest["bindings"] = tuple(Binding(tuple(Source(*s) for s in held), *how) for held, *how in rest["bindings"])
     return Entry(binary, Layout(slots, **rest), messages)
 
 

@@ -16,6 +16,7 @@ from lanewise.errors import CompileError, Span
 from lanewise.front import translate as front
 from lanewise.front.specialization import Specialization
 from lanewise.ir.arguments import lay_out
+from lanewise.ir.bindings import bind
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Instr, Kernel, Memory, Sync, Value
 from lanewise.ir.printer import show
@@ -106,6 +107,8 @@ def lower(kernel: Kernel, backend: Backend, target: Target) -> Lowered:
     )
     kernel = pipeline.lower(kernel, target, abilities)
     layout = lay_out(kernel)
+    if "bindings" in target.traits:
+        layout = replace(layout, bindings=bind(kernel, target))
     return Lowered(kernel, layout, emitter.emit(kernel, layout, target))
 
 

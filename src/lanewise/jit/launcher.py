@@ -91,6 +91,7 @@ def write_launcher(
 
     reports = variant.executor.reports
     writer.sources[Source("report")] = str(reports.address)
+    writer.sources[Source("zero")] = "0"
     writer.sources[Source("first_message")] = str(variant.first_message)
     block = ", ".join(writer.sources[slot.source] for slot in variant.layout.slots)
     launch = f"{', '.join(extent)}, pack({block})"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, cast
@@ -13,10 +14,12 @@ from lanewise.front.specialization import Specialization
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.walk import memories
 from lanewise.jit.arguments import Number, Numbers, Operand
+from lanewise.jit.backends import Backend
 from lanewise.jit.executor import Executor, Loaded
 from lanewise.jit.grid import Axes, Grid, hardware
 from lanewise.jit.views import Loan, View
 from lanewise.layout import Layout, Source
+from lanewise.machine import SharedBuffers, Target
 
 if TYPE_CHECKING:
     from lanewise.check.runtime import CheckRuntime
@@ -92,6 +95,8 @@ class Variant:
                 return self.executor.reports.address
             case "first_message", _:
                 return self.first_message
+            case "zero", _:
+                return 0
         raise AssertionError(source)
 
 
@@ -104,7 +109,7 @@ def _load(kernel: Kernel, executor: Executor) -> Loaded:
         return loaded
     if backend.emitter_module:
         binary, layout, messages = compiler.build(kernel, backend, target, key)
-        program = executor.runtime.load(binary, layout)
+        program = executor.runtime.load_variants(binary, layout, partial(_rebuild, kernel, backend, target))
     else:
         layout, messages = compiler.prepare_to_interpret(kernel, target), kernel.messages
         program = cast("CheckRuntime", executor.runtime).interpret(kernel, layout)
@@ -112,6 +117,14 @@ def _load(kernel: Kernel, executor: Executor) -> Loaded:
     first_message = executor.reports.register(messages, kernel.name, kernel.workgroup) if reports else 0
     loaded = executor.loaded[key, kernel.messages] = Loaded(program, layout, first_message)
     return loaded
+
+
+def _rebuild(kernel: Kernel, backend: Backend, target: Target, shared: SharedBuffers) -> tuple[bytes, Layout]:
+    from lanewise.jit import compiler
+
+    target = replace(target, shared_buffers=shared)
+    with compiler.compiling():
+        return compiler.build(kernel, backend, target, compiler.cache_key(kernel, backend, target))[:2]
 
 
 def _packer(layout: Layout) -> struct.Struct:

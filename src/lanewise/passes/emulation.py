@@ -16,6 +16,21 @@ from lanewise.ir.rewrite import rewrite
 from lanewise.passes.predication import collectives
 
 
+def widen_barriers(kernel: Kernel, supports: Callable[[Instr], bool]) -> Kernel:
+    """Where subgroups have no barrier of their own, the workgroup's serves. This comes before predication."""
+
+    def is_missing(statement: Statement) -> bool:
+        return isinstance(statement, Sync) and statement.op == "barrier" and not supports(statement)
+
+    def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
+        if not isinstance(statement, Sync) or not is_missing(statement):
+            return None
+        builder.barrier("workgroup", statement.order)
+        return ()
+
+    return rewrite(kernel, rule) if any(map(is_missing, collectives(kernel))) else kernel
+
+
 def emulate_collectives(kernel: Kernel, supports: Callable[[Instr], bool], subgroups: bool) -> Kernel:
     """Replaces each `any` that `supports` refuses, and with `subgroups` every subgroup collective."""
 

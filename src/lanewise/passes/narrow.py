@@ -79,6 +79,11 @@ class _Widener:
                 return [self.load(builder, memory, args[0], instr.type)]
             case Access(memory=memory):
                 self.store(builder, memory, args[0], args[1], instr.type)
+            case Instr(op="native"):
+                words = tuple(Value(_word_type(result.type)) for result in instr.results)
+                builder.add(replace(instr, args=tuple(args), results=words))
+                pairs = zip(words, (result.type for result in instr.results), strict=True)
+                return [_wrap(builder, word, type) if _is_narrow(type) else word for word, type in pairs]
             case Instr(op="select"):
                 return [builder.op("select", *args)]
             case _ if _is_narrow(instr.result.type):

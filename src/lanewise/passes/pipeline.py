@@ -16,7 +16,7 @@ from lanewise.ir.nodes import Kernel
 from lanewise.ir.verifier import InvalidIR, verify
 from lanewise.ir.walk import memories
 from lanewise.machine import Target
-from lanewise.passes.emulation import emulate_collectives
+from lanewise.passes.emulation import emulate_collectives, widen_barriers
 from lanewise.passes.exits import exits_to_branches, single_level_exits
 from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
 from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_reports
@@ -27,6 +27,7 @@ from lanewise.passes.nesting import check_nesting, enclose_returns, flatten_deep
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
 from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
+from lanewise.passes.shielding import shield_floats
 from lanewise.passes.simplify import simplifier
 from lanewise.passes.simplify.dead_code import remove_dead_code
 from lanewise.passes.word_pairs import split_wide_integers
@@ -44,6 +45,8 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     def simplified(step: Pass) -> Pass:
         return lambda k: k if (changed := step(k)) is k else simplify(changed)
 
+    if not emulated:
+        yield "barriers", lambda k: widen_barriers(k, backend.supports)
     if goes_on:
         yield "overflow", allow_overflow
         yield "variables", clear_variables
@@ -73,6 +76,8 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     if "word_pairs" in target.traits:
         yield "word pairs", split_wide_integers
         yield "fallbacks for words", lambda k: expand_unsupported(k, backend, remove_dead_code)
+    if "loose_floats" in target.traits:
+        yield "shield", shield_floats
     if "loop_limit" in target.traits:
         yield "loop limit", detect_cut_loops
     yield "grid", lambda k: offset_groups(k, target)

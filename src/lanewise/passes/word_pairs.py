@@ -2,7 +2,8 @@
 
 It runs after the fallbacks and `narrow`. What is left of the wide types is `low_word` and `high_word` of a
 parameter, and an address: a constant, or `from_words` for the index of memory reached by address. Other
-indices lose their high word, which limits an array to 8 GiB.
+indices lose their high word, which limits an array to 8 GiB. Native code, atomics and the shared memory that
+those touch keep whole values, made by `from_words`.
 """
 
 from __future__ import annotations
@@ -40,17 +41,19 @@ def _touches_wide(instr: Instr) -> bool:
 def split_wide_integers(kernel: Kernel) -> Kernel:
     if not any(map(_touches_wide, instructions(kernel))):
         return kernel
-    return remove_dead_code(rewrite(kernel, _Splitter().rule))
+    return remove_dead_code(rewrite(kernel, _Splitter(kernel).rule))
 
 
 class _Splitter:
-    def __init__(self) -> None:
+    def __init__(self, kernel: Kernel) -> None:
+        atomics = (i for i in instructions(kernel) if isinstance(i, Access) and i.op.startswith("atomic"))
+        self.whole = {atomic.memory for atomic in atomics if atomic.memory.space == "shared"}
         self.pairs: dict[Value, _Pair] = {}
         self.variables: dict[Var, tuple[Var, Var]] = {}
         self.memories: dict[Memory, Memory] = {}
 
     def rule(self, builder: Builder, instr: Statement) -> Sequence[Value] | None:
-        if not isinstance(instr, Instr) or not _touches_wide(instr):
+        if not isinstance(instr, Instr) or not _touches_wide(instr) or instr.op == "native":
             return None
         results = []
         for old, new in zip(instr.results, self.replacement(builder, instr), strict=True):
@@ -91,7 +94,7 @@ class _Splitter:
         memory, (index, *values) = access.memory, access.args
         if _is_wide(index.type) and not memory.by_address:
             index = builder.convert(self.pair(builder, index).low, I32)
-        if not _is_wide(access.type):
+        if not _is_wide(access.type) or access.op.startswith("atomic") or memory in self.whole:
             builder.add(replace(access, args=(index, *values)))
             return access.results
         index = index if memory.by_address else builder.op("add", index, index)

@@ -11,11 +11,14 @@ import numpy.typing as npt
 
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
-from lanewise.machine import Target
+from lanewise.machine import SharedBuffers, Target
 from lanewise.runtime.streams import Streams
 
 Program = Callable[[int, int, int, bytes], None]
 """Queues a launch of x by y by z workgroups, within the target's limit, with a block of arguments."""
+
+Rebuild = Callable[[SharedBuffers], tuple[bytes, Layout]]
+"""Compiles a kernel again, for arguments that share buffers in this way."""
 
 MemoryKind = Literal["device", "pinned", "unified"]
 
@@ -91,6 +94,14 @@ class Runtime(ABC):
 
     @abstractmethod
     def load(self, binary: bytes, layout: Layout) -> Program: ...
+
+    def load_variants(self, binary: bytes, layout: Layout, rebuild: Rebuild) -> Program:
+        """As `load`. Only an API that binds buffers has a use for `rebuild`."""
+        return self.load(binary, layout)
+
+    def pointer_to(self, address: int) -> int:
+        """What a kernel's pointer to `address` holds, for as long as the allocation lives."""
+        return address
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -72,6 +72,11 @@ class Pool:
     def retire(self, address: int) -> None:
         self._retired.append(address)
 
+    def forget(self, address: int) -> None:
+        """For a block that is in use, and that its owner has given back to the API in some other way."""
+        with self._lock:
+            del self._sizes[address]
+
     def trim(self) -> None:
         """Gives every unused block back to the API."""
         with self._lock:

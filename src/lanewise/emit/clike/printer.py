@@ -106,6 +106,10 @@ class Dialect(ABC):
     def template(self, instr: Instr) -> str:
         """The expression for any instruction but `read`, `write` and `native`, as `table.py` describes."""
 
+    def condition(self, branch: If) -> str | None:
+        """A template to put round what a branch tests."""
+        return None
+
     def native(self, instr: Native) -> str:
         """The template of a call to the user's code."""
         parameters = ", ".join(
@@ -227,6 +231,8 @@ class _Printer:
 
     def _if(self, branch: If) -> None:
         condition = self._text(branch.condition)
+        if template := self.dialect.condition(branch):
+            condition = fill(template, condition)
         first, second = branch.then, branch.otherwise
         if not first:
             condition, first, second = fill("!{0}", condition), second, []

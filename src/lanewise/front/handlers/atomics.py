@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any, get_args
 
-from lanewise.dtypes import Pointer, Scalar
+from lanewise.dtypes import U32, U64, Pointer, Scalar
 from lanewise.errors import CompileError
 from lanewise.front.calls import implements
 from lanewise.front.context import Context
 from lanewise.front.convert import coerce
 from lanewise.front.values import Number, Place, describe
-from lanewise.ir.nodes import Order, Scope, Sync
+from lanewise.ir.nodes import Const, Order, Scope, Sync, Value
 from lanewise.ir.ops import OPS
 from lanewise.lang import atomic
 
@@ -35,9 +35,22 @@ def _atomic(cx: Context, name: str, place: object, operands: list[object], order
     numbers = [coerce(cx, x, type) for x in operands]
     values = [number.value for number in numbers if isinstance(number, Number)]
     values = [cx.op("neg", *values)] if name == "sub" else values
+    if isinstance(type, Pointer) and place.storage.space == "device" and "bindings" in cx.target.traits:
+        return _on_heap_offset(cx, op, place, values, order, scope)
     unit = cx.ir(type)
     results = cx.atomic(op, *place.storage.locate(cx, place, unit), unit, *values, order=order, scope=scope)
     return Number(results[0], type) if results else None
+
+
+def _on_heap_offset(cx: Context, op: str, place: Place, values: list[Value], order: Any, scope: Any) -> object:
+    """A pointer into the heap has 32 bits, so it needs no 64-bit atomics."""
+    if op in ("atomic_store", "atomic_exchange"):
+        high = place.storage.locate(cx, place, U32, 4)
+        cx.atomic("atomic_store", *high, U32, Const(U32, 0), scope=scope)
+    words = [cx.op("low_word", value) for value in values]
+    results = cx.atomic(op, *place.storage.locate(cx, place, U32), U32, *words, order=order, scope=scope)
+    assert isinstance(place.type, Pointer)
+    return Number(cx.convert(results[0], U64), place.type) if results else None
 
 
 def _choose(what: str, given: object, choices: tuple[str, ...]) -> None:

@@ -1,0 +1,63 @@
+"""Holds a driver to IEEE's arithmetic, for targets with the trait "loose_floats".
+
+WGSL lets a compiler reorder sums and assume that no value is infinite or NaN, and has no way to forbid it.
+But a compiler cannot simplify what it cannot see: a *shielded* value has its bits combined with a zero that
+is known only at run time. That costs one integer operation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lanewise.dtypes import F32, F64, U32
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Const, Instr, Kernel, Param, Statement, Value
+from lanewise.ir.rewrite import rewrite
+from lanewise.layout import Source
+
+_ZERO = Param(U32, Source("zero"))
+_SUMS = ("add", "sub")
+_ARITHMETIC = (*_SUMS, "mul", "fma", "eq", "ne", "lt", "le")
+
+
+def shield_floats(kernel: Kernel) -> Kernel:
+    makers: dict[Value, Instr] = {}
+
+    def is_at_risk(user: Instr, operand: Value) -> bool:
+        if isinstance(operand, Const):
+            # x + 0, x * 0 and x < inf all look simple to one who ignores signed zeros and NaN.
+            return not math.isfinite(operand.value) or (operand.value == 0 and user.result.type.is_float)
+        maker = makers.get(operand)
+        if maker is None:
+            return False
+        if user.strict or maker.strict:
+            return True
+        if kernel.fast_math:
+            # The prelude recovers rounding errors by subtraction.
+            return user.op == "sub" and maker.op != "mul"
+        return not (maker.op == "mul" and user.op in _SUMS)
+
+    def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
+        if not isinstance(instr, Instr) or not instr.results or instr.op in ("load", "bitcast"):
+            return None
+        # A variable may hold the result of any arithmetic.
+        if instr.op in (*_SUMS, "mul", "fma", "neg", "read", "select"):
+            makers[instr.result] = instr
+        if instr.op not in _ARITHMETIC or not instr.args[0].type.is_float:
+            return None
+        args = [_shield(builder, arg) if is_at_risk(instr, arg) else arg for arg in instr.args]
+        if args[0] is args[1] and instr.op not in ("add", "mul", "fma"):
+            args[0] = _shield(builder, args[0])
+        builder.add(replace(instr, args=tuple(args)))
+        return instr.results
+
+    return rewrite(kernel, rule)
+
+
+def _shield(builder: Builder, value: Value) -> Value:
+    op = builder.op
+    if value.type is F32:
+        return builder.bitcast(op("xor", builder.bitcast(value, U32), _ZERO), F32)
+    return op("from_words", op("low_word", value), op("xor", op("high_word", value), _ZERO), to=F64)

@@ -1,0 +1,147 @@
+"""An open device. A launch turns the addresses in its block into buffers and offsets."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+import numpy as np
+import numpy.typing as npt
+
+from lanewise.errors import CompileError, DeviceError
+from lanewise.layout import HEAP, Layout, Source
+from lanewise.machine import SharedBuffers, Target
+from lanewise.runtime.base import Program, Rebuild, Runtime
+from lanewise.runtime.webgpu import driver
+from lanewise.runtime.webgpu.memory import Memory
+from lanewise.runtime.webgpu.queue import MAX_BLOCK, Pipeline, Queue
+from lanewise.runtime.webgpu.transfers import Transfers
+
+_USUAL_MULTIPROCESSORS = 64
+_ADDRESS = struct.Struct("<Q")
+
+
+class WebGpuRuntime(Runtime):
+    def __init__(self, gpu: Any, target: Target) -> None:
+        self.description = driver.describe(gpu.adapter)
+        self.target = target
+        self.processors = (os.cpu_count() or 1) if driver.is_software(gpu.adapter) else _USUAL_MULTIPROCESSORS
+        self._gpu = gpu
+        self._queue = Queue(gpu)
+        self._memory = Memory(self._queue)
+        self._transfers = Transfers(self._queue, self._memory)
+        atexit.register(self._finish, os.getpid())
+
+    def allocate(self, size: int) -> int:
+        with self._calling():
+            return self._memory.allocate(size)
+
+    def free(self, address: int) -> None:
+        self._memory.free(address)
+
+    def pointer_to(self, address: int) -> int:
+        with self._calling():
+            return self._memory.pointer_to(address)
+
+    def upload(self, address: int, data: npt.NDArray[Any]) -> None:
+        with self._calling():
+            self._transfers.upload(address, data.reshape(-1).view(np.uint8))
+
+    def download(self, address: int, data: npt.NDArray[Any]) -> None:
+        if not data.nbytes:
+            self.synchronize()
+        with self._calling():
+            self._transfers.download(address, data.reshape(-1).view(np.uint8))
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        with self._calling():
+            if size:
+                self._transfers.copy(destination, source, size)
+
+    def zero(self, address: int, size: int) -> None:
+        with self._calling():
+            self._transfers.zero(address, size)
+
+    def synchronize(self) -> None:
+        with self._calling():
+            self._queue.wait()
+
+    def time(self, work: Callable[[], object]) -> float:
+        with self._calling():
+            return self._queue.time(work)
+
+    def load(self, binary: bytes, layout: Layout) -> Program:
+        def refuse(shared: SharedBuffers) -> NoReturn:
+            raise ValueError(f"this code was compiled for separate buffers, and these share one: {shared}")
+
+        return self.load_variants(binary, layout, refuse)
+
+    def load_variants(self, binary: bytes, layout: Layout, rebuild: Rebuild) -> Program:
+        if layout.size > MAX_BLOCK:
+            message = f"the arguments take {layout.size:,} bytes, and WebGPU allows {MAX_BLOCK:,}"
+            raise CompileError(message, "pass large values in an array")
+        memory, variants = self._memory, dict[SharedBuffers, tuple[Pipeline, Layout]]()
+        pointers = [slot.offset for slot in layout.slots if slot.source.role == "address"]
+        arrays = [slot for slot in layout.slots if slot.source.role in ("array", "report")]
+        # With more arrays than the device has bindings, they all move to the heap and share its binding.
+        is_crowded = len(layout.bindings) > self._gpu.limits["max-storage-buffers-per-shader-stage"]
+        moved = pointers + [slot.offset for slot in arrays if is_crowded and slot.source.role == "array"]
+
+        def program(x: int, y: int, z: int, arguments: bytes) -> None:
+            block = bytearray(arguments)
+            with self._calling():
+                for offset in moved:
+                    _ADDRESS.pack_into(block, offset, memory.pointer_to(*_ADDRESS.unpack_from(block, offset)))
+                buffers = {HEAP: memory.heap}
+                for slot in arrays:
+                    buffers[slot.source], start = memory.locate(*_ADDRESS.unpack_from(arguments, slot.offset))
+                    _ADDRESS.pack_into(block, slot.offset, start)
+                shared = _shared_buffers(layout, buffers, is_crowded)
+                if shared not in variants:
+                    code, bound = rebuild(shared) if shared else (binary, layout)
+                    variants[shared] = self._pipeline(code, bound), bound
+                pipeline, bound = variants[shared]
+                self._queue.dispatch(
+                    pipeline, [buffers[b.sources[0]] for b in bound.bindings], block, x, y, z
+                )
+
+        return program
+
+    def _pipeline(self, code: bytes, layout: Layout) -> Pipeline:
+        writable = [binding.writable for binding in layout.bindings]
+        return Pipeline(self._gpu, self._module(code), layout.size, writable)
+
+    def _module(self, code: bytes) -> Any:
+        try:
+            return self._gpu.create_shader_module(code=code.decode())
+        except driver.api().GPUValidationError as error:
+            if b"\nfn native_" in code:
+                raise CompileError(f"WebGPU cannot compile native code:\n{error}") from None
+            raise
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        with self._queue.lock, driver.translating():
+            yield
+
+    def _finish(self, owner: int) -> None:
+        """Drivers crash if the process ends under running work."""
+        if os.getpid() == owner:
+            with suppress(DeviceError):
+                self.synchronize()
+
+
+def _shared_buffers(layout: Layout, buffers: dict[Source, Any], is_crowded: bool) -> SharedBuffers:
+    """The arguments that must share a binding. Those that are only read need not."""
+    names, written = defaultdict[Any, list[str]](list), set()
+    for binding in layout.bindings:
+        if not binding.atomic64:
+            names[buffer := buffers[binding.sources[0]]].append(binding.sources[0].argument)
+            if binding.writable or is_crowded:
+                written.add(buffer)
+    return tuple(tuple(group) for buffer, group in names.items() if len(group) > 1 and buffer in written)

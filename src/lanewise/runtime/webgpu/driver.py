@@ -1,0 +1,61 @@
+"""Finds `wgpu` and the adapters that it reaches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from lanewise.errors import DeviceError
+
+_BACKENDS = ("Vulkan", "Metal", "D3D12")
+_KINDS = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
+_WANTED = {"subgroup", "shader-int64", "shader-f64", "shader-int64-atomic-all-ops", "timestamp-query"}
+
+
+@cache
+def api() -> Any:
+    try:
+        return import_module("wgpu")
+    except ImportError as error:
+        raise DeviceError(f"webgpu needs wgpu ({error}): pip install 'lanewise[webgpu]'") from None
+
+
+@cache
+def adapters() -> list[Any]:
+    """The best first. OpenGL is left out, since its compute shaders lack too much."""
+    found = [each for each in api().gpu.enumerate_adapters_sync() if each.info["backend_type"] in _BACKENDS]
+    if not found:
+        raise DeviceError(
+            "webgpu finds no Vulkan, Metal or Direct3D 12 driver: "
+            "install your GPU's, or on Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers"
+        )
+    return sorted(found, key=lambda each: _KINDS.index(each.info["adapter_type"]))
+
+
+@cache
+def open_gpu(index: int) -> Any:
+    """One device for each adapter, with the adapter's own limits."""
+    adapter = adapters()[index]
+    with translating():
+        return adapter.request_device_sync(required_features=sorted(_WANTED & adapter.features))
+
+
+def describe(adapter: Any) -> str:
+    return f"{adapter.info['device']}, {adapter.info['backend_type']} {adapter.info['description']}".strip()
+
+
+def is_software(adapter: Any) -> bool:
+    return bool(adapter.info["adapter_type"] == "CPU")
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    try:
+        yield
+    except api().GPUOutOfMemoryError as error:
+        raise MemoryError(f"WebGPU: {error}") from None
+    except api().GPUError as error:
+        raise DeviceError(f"WebGPU: {error}") from None

@@ -1,0 +1,92 @@
+"""What the compiler is told about a WebGPU device. docs/webgpu.md lists the traits."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+from lanewise.machine import Target
+
+TRAITS = frozenset(("bindings", "words_only", "word_pairs", "loose_floats", "nesting_limit"))
+"""Those of the language itself."""
+
+_USUAL_SUBGROUP = 32
+_RESERVED_SHARED_BYTES = 16
+"""For the word through which a browser is shown that a condition is uniform."""
+_NVIDIA, _APPLE, _MESA = 0x10DE, 0x106B, 0x10005
+_LAVAPIPE_WITHOUT_LOOP_LIMIT = 26
+_SIZE_PROBE = """
+@group(0) @binding(0) var<storage, read_write> found: u32;
+@compute @workgroup_size(128) fn main(@builtin(subgroup_size) size: u32) { found = size; }
+"""
+
+
+def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
+    """With the limits that every browser has."""
+    arch = arch or "core"
+    if arch not in ("core", "subgroups"):
+        raise ValueError(f"{arch!r} is not a kind of WGSL: use 'core' or 'subgroups'")
+    return Target(
+        name="wgsl",
+        arch=arch,
+        subgroup_size=subgroup_size or _USUAL_SUBGROUP,
+        subgroups="plain" if arch == "subgroups" else "emulated",
+        features=frozenset(["i64"]),
+        max_workgroup=256,
+        max_shared_bytes=16384 - _RESERVED_SHARED_BYTES,
+        max_groups=(65535, 65535, 65535),
+        traits=TRAITS,
+    )
+
+
+def make_target(gpu: Any, subgroup_size: int | None, emulate: bool) -> Target:
+    info, limits, has_int64 = gpu.adapter.info, gpu.limits, "shader-int64" in gpu.features
+    size = subgroup_size or _fixed_subgroup_size(gpu) or _USUAL_SUBGROUP
+    features = {
+        "i64": True,
+        "f64": has_int64 and "shader-f64" in gpu.features,
+        "atomic64": has_int64 and "shader-int64-atomic-all-ops" in gpu.features,
+    }
+    mesa = re.search(r"Mesa (\d+)", info["description"]) if info["vendor_id"] == _MESA else None
+    traits = {
+        "int64": has_int64,
+        "fused_fma": info["vendor_id"] == _NVIDIA,
+        "component_stores": info["backend_type"] != "Metal",
+        "loop_limit": mesa and int(mesa[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT,
+    }
+    groups = limits["max-compute-workgroups-per-dimension"]
+    return Target(
+        name="wgsl",
+        arch="wgpu",
+        subgroup_size=size,
+        subgroups="emulated" if emulate or size != _fixed_subgroup_size(gpu) else "plain",
+        features=frozenset(name for name, present in features.items() if present),
+        max_workgroup=min(
+            limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+        ),
+        max_shared_bytes=limits["max-compute-workgroup-storage-size"],
+        max_groups=(groups, groups, groups),
+        traits=TRAITS | {name for name, present in traits.items() if present},
+    )
+
+
+@cache
+def _fixed_subgroup_size(gpu: Any) -> int | None:
+    """WebGPU cannot ask for a size, and AMD's and Intel's drivers choose one for each shader."""
+    if "subgroup" not in gpu.features or gpu.adapter.info["vendor_id"] not in (_NVIDIA, _APPLE, _MESA):
+        return None
+    found = gpu.create_buffer(size=4, usage="STORAGE|COPY_SRC")
+    stage = {"module": gpu.create_shader_module(code=_SIZE_PROBE), "entry_point": "main"}
+    pipeline = gpu.create_compute_pipeline(layout="auto", compute=stage)
+    entries = [{"binding": 0, "resource": {"buffer": found}}]
+    encoder = gpu.create_command_encoder()
+    compute = encoder.begin_compute_pass()
+    compute.set_pipeline(pipeline)
+    compute.set_bind_group(
+        0, gpu.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+    )
+    compute.dispatch_workgroups(1)
+    compute.end()
+    gpu.queue.submit([encoder.finish()])
+    return int(gpu.queue.read_buffer(found).cast("I")[0])
