@@ -160,6 +160,8 @@ def _open_frame(
     if isinstance(callee, Closure):
         definition, function, asked = callee.definition, callee.frame.function, callee.annotations
     else:
+        if str(callee.__module__).startswith("lanewise.host."):
+            raise CompileError(f"a kernel cannot call `{callee.__name__}`", "call it on the host")
         if _is_library(callee):
             raise _not_callable(callee)
         definition, function, asked = definition_of(callee), callee, annotations_of(callee)

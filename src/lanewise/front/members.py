@@ -67,6 +67,8 @@ def attribute(cx: Context, base: object, name: str) -> object:
         return found
     if isinstance(own, Struct) and own.declaration and hasattr(own.declaration, name):
         return _of_class(cx, loaded(cx, base), own.declaration, name)
+    if own is INT and isinstance(number := known(base), int) and hasattr(number, name):
+        return names.static_attribute(cx, number, name)
     hint = f"its fields are {', '.join(own.fields)}" if isinstance(own, Struct) else "check the name"
     raise CompileError(f"{own or describe(base)} has no attribute `{name}` in a kernel", hint)
 

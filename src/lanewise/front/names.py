@@ -56,6 +56,8 @@ def is_ours(function: FunctionType) -> bool:
 def static_attribute(cx: Context, holder: object, name: str) -> object:
     if holder is target and name == "name":
         return cx.target.name
+    if isinstance(holder, List) and not hasattr(holder, name) and hasattr(list, name):
+        raise CompileError("a kernel cannot change a list", "use lw.local")
     try:
         value = getattr(holder, name)
     except Exception as error:

@@ -42,11 +42,15 @@ class Storage:
     def locate(self, cx: Context, place: Place, unit: Scalar, offset: int = 0) -> tuple[Memory, Value]:
         """The memory and index of the `unit` that lies `offset` bytes into a place."""
         offset += place.offset
-        start = offset // unit.size if self._whole else _count_before(self.element, unit, offset)
+        # Narrow elements that move as words are counted first, and only their sum is whole words.
+        grain = math.gcd(unit.size, offset, *[type.size for _, type in place.steps])
+        start = offset // grain if self._whole else _count_before(self.element, unit, offset)
         index: Value = constant(cx.int, start)
         for count, type in place.steps:
-            pitch = type.size // unit.size if self._whole else census(type)[unit]
+            pitch = type.size // grain if self._whole else census(type)[unit]
             index = add(cx, multiply(cx, count, constant(cx.int, pitch)), index)
+        if self._whole and grain < unit.size:
+            index = cx.op("shr", index, (unit.size // grain).bit_length() - 1)
         return self._whole or self._by_type[unit], index
 
 

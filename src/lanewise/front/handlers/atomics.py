@@ -42,7 +42,9 @@ def _atomic(cx: Context, name: str, place: object, operands: list[object], order
     return Number(results[0], type) if results else None
 
 
-def _on_heap_offset(cx: Context, op: str, place: Place, values: list[Value], order: Any, scope: Any) -> object:
+def _on_heap_offset(
+    cx: Context, op: str, place: Place, values: list[Value], order: Any, scope: Any
+) -> object:
     """A pointer into the heap has 32 bits, so it needs no 64-bit atomics."""
     if op in ("atomic_store", "atomic_exchange"):
         high = place.storage.locate(cx, place, U32, 4)

@@ -20,6 +20,7 @@ from lanewise.front.convert import cast, settle
 from lanewise.front.iterables import Indexed, Iterator
 from lanewise.front.values import (
     List,
+    Method,
     Number,
     Text,
     Vec,
@@ -113,6 +114,11 @@ def _str(cx: Context, value: object = "", /) -> object:
 @implements(typing.cast)
 def _typing_cast(cx: Context, type: object, value: object, /) -> object:
     return value
+
+
+@implements(functools.partial)
+def _partial(cx: Context, function: object, /, *arguments: object) -> object:
+    return functools.reduce(Method, arguments, function)
 
 
 @implements(divmod)
