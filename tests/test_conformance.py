@@ -95,6 +95,8 @@ def test_programs_depend_on_the_seed_alone_and_use_the_whole_language():
         "while True",
         "return h, a",
         "lw.shared",
+        "return f(h, a, b, x >> 3, u, board, d - 1)",
+        "= g(h, a, b, x >> 3, u, board, d - 1)",
         "workgroup.barrier",
     ):
         assert construct in text

@@ -27,6 +27,7 @@ _MOST_ITERATIONS = 100
 
 _OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
+    ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.BitAnd: operator.and_,
     ast.BitXor: operator.xor,
@@ -54,7 +55,7 @@ _COLLECTIVES: dict[str, Callable[[Words], Any]] = {
 
 
 class Meaningless(Exception):
-    """The program reads an unassigned variable or does not end, as a shrunken one may."""
+    """The program reads an unassigned variable, recurses too deeply or does not end, as a shrunken one may."""
 
 
 def expected(program: Program, subgroup_size: int) -> Words:
@@ -78,6 +79,8 @@ class _Memory:
 
 @dataclass
 class _Call:
+    chain: tuple[str, ...] = ()
+    """The functions that are under way."""
     values: dict[str, Any] = field(default_factory=dict)
     assigned: dict[str, Who] = field(default_factory=dict)
     broke: list[Who] = field(default_factory=list)
@@ -117,7 +120,11 @@ class _Model:
 
     def call(self, function: ast.FunctionDef, arguments: list[Any], who: Who) -> Any:
         """All who enter rejoin after it."""
-        caller, self.frame = self.frame, _Call()
+        caller, self.frame = self.frame, _Call((*self.frame.chain, function.name))
+        match function.decorator_list:
+            case [ast.Call(keywords=[ast.keyword("max_depth", ast.Constant(int(limit)))])]:
+                if self.frame.chain.count(function.name) > limit:
+                    raise Meaningless
         for parameter, argument in zip(function.args.args, arguments, strict=True):
             self.bind(parameter.arg, argument, who)
         fell_off = self.block(function.body, who)

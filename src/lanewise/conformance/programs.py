@@ -1,7 +1,7 @@
 """Random kernels whose lanes part and rejoin in every way that the language has.
 
-Each invocation folds all that it observes into `h`, and stores that. Every value is a `u32`, every loop is
-bounded, and no program has a race, so there is exactly one right answer.
+Each invocation folds all that it observes into `h`, and stores that. Every value is a `u32`, every loop and
+recursion is bounded, and no program has a race, so there is exactly one right answer.
 
 Conditions are drawn from every level of uniformity. The variables `a` and `b` are uniform or not according to
 where they were assigned, which is what a compiler most easily gets wrong.
@@ -21,6 +21,8 @@ TRADE = "trade_in_"
 
 _WORKGROUPS = (8, 16, 24, 32, 32, 37, 64, 64, 70, 96, 128)
 _DEEPEST = 4
+_MAX_DEPTH = 3
+"""Of recursion. A function's `d` is how many levels it may still go down."""
 
 _IMPORTS = "import lanewise as lw\nfrom lanewise import Array, u32\n"
 _TRADE = f"""\
@@ -56,6 +58,8 @@ class _Place:
     leaving: tuple[str, ...]
     """The lines that return."""
     callable: tuple[str, ...]
+    recursive: tuple[str, ...] = ()
+    """Those that may call this function in turn."""
     counters: tuple[str, ...] = ()
     in_loop: bool = False
     depth: int = 0
@@ -83,16 +87,19 @@ class _Generator:
         ragged = self.chance(0.4)
         invocations = 4 * workgroup - (self.random.randrange(1, workgroup) if ragged else 0)
 
-        functions: dict[str, list[str]] = {}
-        for name in ("f", "g")[: self.pick(0, 0, 1, 1, 2)]:
-            body = self.block(_Place(("return h, a",), tuple(functions), depth=1), 4)
-            functions[name] = [
-                "@lw.func",
-                f"def {name}(h, a, b, x, u, board):",
-                *_indent([*body, "return h, b"]),
-            ]
+        names = ("f", "g")[: self.pick(0, 0, 1, 1, 2, 2)]
+        recursion = self.pick("none", "none", "direct", "mutual") if names else "none"
+        functions = {name: self.function(name, names, recursion) for name in names}
         store = "out[lw.global_id()] = h"
-        body = self.block(_Place((store, "return"), tuple(functions)), statements - 3 * len(functions))
+        place = _Place((store, "return"), names)
+        if recursion == "none":
+            body = self.block(place, statements - 3 * len(names))
+        else:
+            # One call is sure to be made, and each is a whole copy of the recursion.
+            body = self.block(replace(place, callable=()), statements - 4 * len(names) - 2)
+            body = self.insert(
+                body, self.pick(self.call(place, names[-1]), self.guarded_call(place, names[-1]))
+            )
 
         shared = bool(self.trades) and not ragged and self.chance(0.7)
         start = ["x = (u32(lw.global_id()) + u) * 2654435761", "x ^= x >> 15", "h, a, b = u32(1), u32(0), u"]
@@ -105,6 +112,37 @@ class _Generator:
         parts = [_TRADE.format(group=group, index=index) for group in self.trades]
         parts += ["\n".join([*lines, ""]) for lines in (*functions.values(), main)]
         return Program("\n\n".join([_IMPORTS, *parts]), invocations, self.random.getrandbits(32))
+
+    def function(self, name: str, names: tuple[str, ...], recursion: str) -> list[str]:
+        earlier = names[: names.index(name)]
+        place = _Place(("return h, a",), earlier, depth=1)
+        decorator = "@lw.func" if recursion == "none" else f"@lw.func(max_depth={_MAX_DEPTH})"
+        if recursion == "none":
+            body = self.block(place, 4)
+        else:
+            place = replace(place, callable=() if recursion == "mutual" else earlier, depth=2)
+            place = replace(place, recursive=names if recursion == "mutual" else (name,))
+            partner = place.recursive[place.recursive.index(name) - 1]
+            body = self.insert(self.block(place, 3), self.call(place, partner))
+            body = self.insert(body, self.observation(place))
+        return [decorator, f"def {name}(h, a, b, x, u, board, d):", *_indent([*body, "return h, b"])]
+
+    def insert(self, lines: list[str], statement: list[str]) -> list[str]:
+        """Between two of the outermost statements."""
+        starts = [n for n, line in enumerate(lines) if not line.startswith((" ", "elif", "else"))]
+        at = self.pick(*starts, len(lines))
+        return lines[:at] + statement + lines[at:]
+
+    def call(self, place: _Place, name: str) -> list[str]:
+        target, arguments = f"h, {self.pick('a', 'b')} =", "h, a, b, x >> 3, u, board"
+        if name not in place.recursive:
+            levels = self.pick(f"u32({_MAX_DEPTH - 1})", f"({self.bits(place)} & 1) + 1", "x & 2")
+            return [f"{target} {name}({arguments}, {levels})"]
+        condition = self.pick("d > 0", f"d > 0 and ({self.condition(place)})")
+        return [f"if {condition}:", f"    {self.pick(target, target, 'return')} {name}({arguments}, d - 1)"]
+
+    def guarded_call(self, place: _Place, name: str) -> list[str]:
+        return [f"if {self.condition(place)}:", *_indent(self.call(place, name))]
 
     def block(self, place: _Place, budget: int) -> list[str]:
         lines: list[str] = []
@@ -125,8 +163,8 @@ class _Generator:
         if roll < 0.42:
             name = self.pick("a", "b")
             return [self.pick(f"{name} += 1", f"{name} = u32(3)", f"{name} = {self.term(place)}")]
-        if roll < 0.55 and place.callable:
-            return [f"h, {self.pick('a', 'b')} = {self.pick(*place.callable)}(h, a, b, x >> 3, u, board)"]
+        if roll < (0.7 if place.recursive else 0.55) and (names := place.callable + place.recursive):
+            return self.call(place, self.pick(*names))
         return self.observation(place)
 
     def exit(self, place: _Place) -> list[str]:

@@ -70,12 +70,12 @@ def _replacements(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
 
 
 def _text(module: ast.Module) -> str:
-    """Without the functions that nothing calls. A function comes before its callers."""
-    needed, kept = {"main"}, list[str]()
-    for statement in reversed(module.body):
-        if not isinstance(statement, ast.FunctionDef):
-            kept.append(f"{ast.unparse(statement)}\n")
-        elif statement.name in needed:
-            needed |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
-            kept.append(f"\n\n{ast.unparse(statement)}\n")
-    return "".join(reversed(kept))
+    """Without the functions that nothing calls."""
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    needed = ["main"]
+    for name in needed:
+        named = {node.id for node in ast.walk(functions[name]) if isinstance(node, ast.Name)}
+        needed += named.intersection(functions).difference(needed)
+    imports = [ast.unparse(node) for node in module.body if not isinstance(node, ast.FunctionDef)]
+    kept = [ast.unparse(function) for name, function in functions.items() if name in needed]
+    return "\n\n\n".join(["\n".join(imports), *kept]) + "\n"
