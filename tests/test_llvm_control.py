@@ -151,6 +151,33 @@ def test_random_programs(seed):
         np.testing.assert_array_equal(output, np.tile(model.state[var], 2))
 
 
+@pytest.mark.parametrize("type", [I32, U32, I64], ids=str)
+def test_guards_on_rising_indices_hold_where_they_wrap(type):
+    rig, cases, lanes = Rig(8), [], np.arange(8).astype(type.numpy)
+    edges = np.array(
+        [type.wrap(n) for e in (0, type.highest) for n in (e - 30, e - 7, e - 1, e, e + 3)], type.numpy
+    )
+    firsts, seconds = (grid.ravel() for grid in np.meshgrid(edges, edges))
+    group, lane = rig.convert(rig.op("group_x"), I32), rig.convert(rig.op("lane"), type)
+    for strides in [(1, 0), (0, 1), (-1, 0), (3, 1), (1, 3), (2**29, 0)]:
+        sides = list(zip((firsts, seconds), map(type.wrap, strides), strict=True))
+        a, b = (rig.op("add", rig.fetch(bases, group), rig.op("mul", lane, step)) for bases, step in sides)
+        x, y = (bases[:, None] + lanes * step for bases, step in sides)
+        conditions = [(rig.op("lt", a, b), x < y), (rig.op("not", rig.op("le", a, b)), x > y)]
+        conditions.append((rig.op("or", conditions[0][0], rig.op("le", b, 0)), (x < y) | (y <= 0)))
+        if type is not U32:
+            length = rig.op("max", rig.fetch(seconds, group), 0)
+            conditions.append((rig.op("within", a, length), (x >= 0) & (x < seconds[:, None])))
+        for condition, wanted in conditions:
+            with rig.when(condition) as branch:
+                taken = rig.output(constant(I32, 1), rig.global_id(), x.size)
+            with rig.into(branch.otherwise):
+                cases.append((taken, rig.output(constant(I32, 1), rig.global_id(), x.size), wanted.ravel()))
+    rig.run(len(firsts))
+    for taken, skipped, wanted in cases:
+        np.testing.assert_array_equal([taken, skipped], [wanted, ~wanted])
+
+
 def test_a_failed_check_reports_its_lowest_lane_and_ends_the_launch():
     rig = Rig(8, 32)
     index = rig.op("local_index")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lanewise.dtypes import Scalar
+from lanewise.dtypes import BOOL, Scalar
 from lanewise.emit.llvm.arithmetic import on_scalars, on_vectors
 from lanewise.emit.llvm.lanes import Lanes, Subgroup
 from lanewise.ir.ops import evaluate
@@ -23,7 +23,9 @@ def compute(code: Subgroup, op: str, type: Scalar, *args: Lanes, strict: bool = 
     if all(arg.uniform for arg in args):
         return Lanes(type, on_scalars(code, op, type, args, strict), 0, multiple=_multiple(op, type, args))
     if not type.is_integer or type.bits < 32:
-        return Lanes(type, on_vectors(code, op, type, args, strict))
+        return Lanes(
+            type, on_vectors(code, op, type, args, strict), origin=(op, args) if type is BOOL else None
+        )
     if all(arg.stride is not None for arg in args):
         stride, natural = _linear(op, type, args), False
         if stride is None:

@@ -24,7 +24,7 @@ class Arithmetic:
         self.wide = wide
         self.type = type
         self.result = result
-        self.flags = "" if strict else "contract arcp afn " if code.fast_math else "contract "
+        self.flags = "contract arcp afn " if code.fast_math and not strict else ""
 
     def shaped(self, type: Scalar | str) -> str:
         kind = type if isinstance(type, str) else element(type)

@@ -7,19 +7,23 @@ nearest place where some may be waiting.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 from lanewise.emit.llvm.function import Slot, size_of
 from lanewise.emit.llvm.instructions import Instructions
 from lanewise.emit.llvm.lanes import ALL, NONE, Lanes, element
 from lanewise.emit.llvm.structure import Structure
-from lanewise.ir.nodes import Block, Break, If, Instr, Label, Loop, Statement, Var, VarAccess
+from lanewise.emit.llvm.unanimity import unanimous
+from lanewise.ir.nodes import Access, Block, Break, If, Instr, Label, Loop, Statement, Var, VarAccess
 from lanewise.ir.ops import OPS
+from lanewise.ir.walk import walk
 
 POLL_INTERVAL = 4096
 """Loop iterations between calls that ask whether the launch should stop."""
 _MAX_SPECULATED = 12
 """An arm of this many plain instructions costs less than a mispredicted branch round it."""
+_MAX_COPIED = 200
 
 
 @dataclass(slots=True)
@@ -106,12 +110,16 @@ class Control:
         condition = self.instructions.lanes(branch.condition)
         arrived = self._arrivals(branch)
         if branch in self.structure.divergent:
-            taken = code.spread(condition)
-            for arm, holds in ((branch.then, True), (branch.otherwise, False)):
+            taken, end = code.spread(condition), code.label()
+            arms = (branch.then, True), (branch.otherwise, False)
+            for arm, holds in arms:
+                self._unmasked_copy(arm, condition, holds, _Region(None, end, True, arrived))
+            for arm, holds in arms:
                 if arm or arrived:
                     code.mask = entered
                     code.mask = code.active(taken, holds)
                     self._masked_arm(arm, arrived)
+            code.fall_into(end)
         else:
             region = _Region(None, code.label(), False, arrived)
             with code.when(code.scalar(condition), region.end):
@@ -120,6 +128,18 @@ class Control:
             self._within(region, branch.otherwise)
             code.fall_into(region.end)
         self._rejoin(branch, entered, arrived)
+
+    def _unmasked_copy(self, arm: list[Statement], condition: Lanes, holds: bool, region: _Region) -> None:
+        """All lanes take a guard on their index, but at an edge. Then its accesses need no mask."""
+        code = self.code
+        if code.mask != ALL:
+            return
+        inside = list(itertools.islice(walk(arm), _MAX_COPIED + 1))
+        worthwhile = len(inside) <= _MAX_COPIED and any(isinstance(each, Access) for each in inside)
+        if worthwhile and (everywhere := unanimous(code, condition, holds)):
+            with code.when(everywhere, region.end, likely=True):
+                self._within(region, arm)
+            code.mask = ALL
 
     def _masked_arm(self, arm: list[Statement], arrived: Slot | None) -> None:
         code, region = self.code, _Region(None, self.code.label(), True, arrived)

@@ -10,6 +10,7 @@ from lanewise.emit.llvm.function import CACHE_LINE
 from lanewise.emit.llvm.lanes import Lanes, Subgroup, element, literal
 from lanewise.emit.llvm.memory import Transfer
 from lanewise.emit.llvm.structure import Structure
+from lanewise.emit.llvm.unanimity import unanimous
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Param, Report, Sync, Value
 from lanewise.layout import Layout, Source
 from lanewise.machine import Target
@@ -130,7 +131,10 @@ class Instructions:
 
     def _check(self, message: int, condition: Lanes, values: list[Lanes]) -> None:
         """Fills in the record of the lowest lane that fails, for the block `fault` to hand in."""
-        code = self.code
+        code, passed = self.code, self.code.label()
+        if not condition.uniform and (everywhere := unanimous(code, condition)):
+            code.branch(everywhere, passed, doubtful := code.label(), likely=True)
+            code.place(doubtful)
         if condition.uniform:
             failing, fails = code.mask, code.let("i1", f"xor i1 {condition.text}, true")
         else:
@@ -146,6 +150,7 @@ class Instructions:
                     value = compute(code, "convert", F32 if value.type is F16 else I32, value)
                 self._record(word, value.type, value.text)
                 word += value.type.size // 4
+        code.fall_into(passed)
 
     def _record(self, word: int, type: Scalar, scalar: str) -> None:
         self.code.do(

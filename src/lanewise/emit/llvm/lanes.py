@@ -53,6 +53,8 @@ class Lanes:
     """Whether lane 0 is known not to be negative."""
     known: npt.NDArray[Any] | None = None
     """What each lane holds, for integers and `bool`s that are fixed when compiling."""
+    origin: tuple[str, tuple[Lanes, ...]] | None = None
+    """For a vector of `bool`, the op and operands that made it."""
 
     @property
     def uniform(self) -> bool:

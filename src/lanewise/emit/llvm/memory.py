@@ -12,6 +12,8 @@ from lanewise.emit.llvm.lanes import ALL, NONE, Lanes, Subgroup, element, vector
 
 _MAX_STRIDE = 4
 """Up to here, moving a whole range and permuting it beats a gather."""
+_MAX_UNROLLED = 16
+"""Scalar accesses that are written out in place of a loop over the lanes."""
 
 Way = Callable[[], list[str]]
 """Writes one way to make an access, and gives the vectors that it loads."""
@@ -54,7 +56,9 @@ class Transfer:
             base = code.pick(index, "0")
             differs = compute(code, "ne", BOOL, index, Lanes(index.type, base, step))
             regular = partial(self._contiguous, base, stride)
-            vectors = self._either(code.any(code.active(differs.text)), self._scattered, regular)
+            # A guess is seldom wrong, so the other way is kept short.
+            irregular = self._scattered if self._has_gathers() else self._lane_by_lane
+            vectors = self._either(code.any(code.active(differs.text)), irregular, regular)
         return [Lanes(self.type, text) for text in vectors]
 
     def in_local_memory(self) -> list[Lanes]:
@@ -114,12 +118,26 @@ class Transfer:
         return [code.collected(self.type, n) for n in range(len(loaded))]
 
     def _scattered(self) -> list[str]:
-        code, type = self.code, self.type
-        if type.size < 4 or not code.has("avx512f"):
+        code = self.code
+        if self._has_gathers():
+            return self._gather(code.spread(self.index), code.mask)
+        if code.width * self.count > _MAX_UNROLLED or (self.stored and code.mask != ALL):
             return self._lane_by_lane()
+        # With no mask, LLVM needs no branch. An inactive lane reads what the first active one does.
+        indices = code.spread(self.index)
+        if code.mask != ALL:
+            first = Lanes(self.index.type, code.scalar(self.index), 0)
+            indices = code.blend(self.index.type, indices, code.spread(first))
+        return self._gather(indices, ALL)
+
+    def _has_gathers(self) -> bool:
+        return self.type.size >= 4 and self.code.has("avx512f")
+
+    def _gather(self, indices: str, mask: str) -> list[str]:
+        code, type = self.code, self.type
         wide, pointers = code.wide(type), vector(code.width, "ptr")
         suffix = f"{mangle(wide)}.{mangle(pointers)}"
-        kind, indices = element(type), f"{code.wide(self.index.type)} {code.spread(self.index)}"
+        kind, indices = element(type), f"{code.wide(self.index.type)} {indices}"
         firsts = code.let(
             pointers,
             f"getelementptr {kind}, ptr {self.address}, {indices}"
@@ -132,7 +150,7 @@ class Transfer:
             where = (
                 (pointers, code.let(pointers, places)),
                 ("i32", str(type.size)),
-                (code.mask_type, code.mask),
+                (code.mask_type, mask),
             )
             if self.stored:
                 code.call(
