@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from lanewise.errors import CheckError, DeviceError
 from lanewise.ir.arguments import FIRST_MESSAGE, REPORT
 from lanewise.ir.nodes import Kernel
 from lanewise.machine import FEATURES, Target
-from lanewise.runtime.base import Adapter, Program, Runtime
+from lanewise.runtime.base import Adapter, MemoryKind, Program, Runtime
 
 SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _DESCRIPTION = "interpreter that looks for races, hangs and uninitialised values"
@@ -84,6 +85,8 @@ class CheckRuntime(Runtime):
         self._max_states = operator.index(max_states)
         self._detect = _detect
         self._heap = Heap()
+        self._lent: WeakSet[Allocation] = WeakSet()
+        """Those that the host may change at any time."""
         self._supervisor = Supervisor()
         self._lock = threading.RLock()
         self._report: Array | None = None
@@ -95,6 +98,17 @@ class CheckRuntime(Runtime):
 
     def free(self, address: int) -> None:
         self._heap.free(address)
+
+    def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
+        return self.allocate(size)
+
+    def on_host(self, address: int, size: int, kind: MemoryKind) -> int:
+        """What the host then writes cannot be seen, so all of it counts as initialised."""
+        with self._lock:
+            allocation, part = self._heap.span(address, size)
+            allocation.write(part, allocation.data[part])
+            self._lent.add(allocation)
+            return int(allocation.data.ctypes.data + part.start)
 
     def upload(self, address: int, data: Array) -> None:
         with self._lock:
@@ -147,6 +161,8 @@ class CheckRuntime(Runtime):
         if x * y * z == 0:
             return
         self._supervisor.note("launch")
+        for allocation in self._lent:
+            allocation.touch()
         block = bytes(block)
         arguments = {
             slot.source: np.frombuffer(block, slot.type.numpy, 1, slot.offset) for slot in layout.slots

@@ -38,7 +38,7 @@ def borrow_all(arguments: tuple[object, ...]) -> tuple[object, ...]:
 
 
 def borrow(array: Any, near: Sequence[Executor]) -> View | None:
-    """None if it is no array of another library. Of equal devices with different options, `near` picks one."""
+    """None if it is no array of another library. `near` picks among one device's options."""
     if isinstance(array, _NEVER_BORROWED):
         return None
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
@@ -194,7 +194,7 @@ def _plain(api: str, index: int) -> Executor:
 
 
 def _is_checked_instead(view: View, near: Sequence[Executor]) -> bool:
-    """On `check`, arrays of the host are passed as NumPy's are, so that any program for `cpu` can be checked."""
+    """On `check`, the host's arrays are passed as NumPy's are, so a program for `cpu` can be checked."""
     if view.executor.backend.device != "cpu":
         return False
     chosen = chosen_device()

@@ -47,7 +47,9 @@ def copy(target: View, source: View) -> None:
         # There, a kernel that copied uninitialised bytes, such as a struct's padding, would be a finding.
         axes = [*zip(target.shape, target.byte_strides, spread.byte_strides, strict=True)]
         runtime = cast("CheckRuntime", target.executor.runtime)
-        runtime.copy_strided(target.address, spread.address, [*axes, (target.element.size, 1, 1)])
+        axes.append((target.element.size, 1, 1))
+        work = partial(runtime.copy_strided, target.address, spread.address, axes)
+        target.executor.submit(work, [target, spread])
     else:
         _copy_strided(target, spread)
 

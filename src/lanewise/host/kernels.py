@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
@@ -16,17 +15,17 @@ from lanewise.jit.executor import Executor
 from lanewise.jit.export import Compiled, export
 from lanewise.jit.grid import axes
 from lanewise.lang.functions import func
+from lanewise.lang.shipping import Shipped
 from lanewise.lang.source import record
 
 P = ParamSpec("P")
 GridSize = SupportsIndex | tuple[SupportsIndex, ...]
 
 
-class Kernel(Generic[P]):
+class Kernel(Shipped, Generic[P]):
     """A function for a device. Launch it as `k[groups](*args)` or `k.over(n)(*args)`."""
 
     __name__: str
-    __qualname__: str
 
     def __init__(self, function: Callable[P, None], options: Options) -> None:
         if not isinstance(function, FunctionType):
@@ -71,15 +70,11 @@ class Kernel(Generic[P]):
     def __repr__(self) -> str:
         return f"<kernel {self.__module__}.{self.__qualname__}>"
 
-    def __reduce__(self) -> str | tuple[object, ...]:
-        found: object = sys.modules.get(self.__module__)
-        for name in self.__qualname__.split("."):
-            found = getattr(found, name, None)
-        return (
-            self.__qualname__
-            if found is self
-            else (Kernel, (self._definition.function, self._definition.options))
-        )
+    def __getstate__(self) -> tuple[FunctionType, Options]:
+        return self._definition.function, self._definition.options
+
+    def __setstate__(self, state: tuple[FunctionType, Options]) -> None:
+        Kernel.__init__(self, *state)
 
 
 @overload

@@ -28,7 +28,7 @@ def permit(backend: Backend) -> None:
 
 def _refuse(backend: Backend) -> NoReturn:
     raise DeviceError(
-        f"{backend.device} was started before this process was forked, and its driver does not survive a fork: "
+        f"{backend.device} was started before a fork, and its driver does not survive one: "
         'use multiprocessing.get_context("spawn"), or fork before opening any device'
     )
 

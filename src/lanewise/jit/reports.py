@@ -38,7 +38,7 @@ class Reports:
         self._known: list[_Known] = []
 
     def start_afresh(self, runtime: Runtime) -> None:
-        """In a forked child: the lock may be a lost thread's, and what is pending is for the parent to tell."""
+        """In a forked child: the lock may be a lost thread's, and what is pending is the parent's."""
         self.lock, self._runtime = threading.RLock(), runtime
         if self.pending:
             self.pending = False

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
+from lanewise.lang.shipping import Shipped
 from lanewise.lang.source import record
 
 P = ParamSpec("P")
@@ -18,7 +19,7 @@ MAX_DEPTH = 16384
 _NATIVE_TARGETS = ("cuda", "hip", "opencl", "wgsl", "hlsl", "spirv")
 
 
-class Func(Generic[P, R]):
+class Func(Shipped, Generic[P, R]):
     """A function for kernels to call. On the host it runs as plain Python."""
 
     def __init__(
@@ -43,9 +44,6 @@ class Func(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> str:
-        return self.function.__qualname__
 
 
 @overload

@@ -34,10 +34,15 @@ def record(function: Callable[..., Any]) -> Recorded:
             linecache.checkcache(code.co_filename)
         _RECORDED[function] = Recorded(
             linecache.getlines(code.co_filename, function.__globals__),
-            {name: value for name, value in local.items() if _may_annotate(value)},
+            {name: value for name, value in local.items() if may_annotate(value)},
         )
     return _RECORDED[function]
 
 
-def _may_annotate(value: object) -> bool:
+def remember(function: Callable[..., Any], recorded: Recorded) -> None:
+    """For a function that was defined in another process."""
+    _RECORDED[function] = recorded
+
+
+def may_annotate(value: object) -> bool:
     return isinstance(value, type | int | ModuleType | np.dtype) or type(value).__module__ == "typing"

@@ -1,0 +1,69 @@
+"""Arrays that kernels use without being passed them."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
+
+from lanewise.dtypes import Type
+from lanewise.host import shapes
+from lanewise.host.arrays import DeviceArray, as_element, executor_of
+from lanewise.host.devices import Device
+from lanewise.jit.views import View, packed_strides, split_vector
+from lanewise.lang.outside import Persistent
+
+T = TypeVar("T")
+
+_BY_IDENTITY: WeakValueDictionary[uuid.UUID, Global[Any]] = WeakValueDictionary()
+
+
+class Global(Persistent, Generic[T]):
+    """An array that kernels name directly. Each device has its own, which starts as zeros and persists."""
+
+    def __init__(self, dtype: type[T] | Any, shape: shapes.ShapeLike) -> None:
+        self._element, self._shape = as_element(dtype), shapes.as_shape(shape)
+        if min(self._shape, default=0) < 0:
+            raise ValueError(f"a shape cannot be negative: {shape!r}")
+        self._identity = uuid.uuid4()
+        _BY_IDENTITY[self._identity] = self
+
+    def on(self, device: Device | str | None = None) -> DeviceArray:
+        """Its array on a device, or on the default one."""
+        view = executor_of(device, "device").persistent(self)
+        trailing, element = split_vector(self._element)
+        shape = self._shape + trailing
+        return DeviceArray(
+            View(view.executor, view.owner, view.address, element, shape, packed_strides(shape))
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> Any:
+        return self._element.numpy
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        raise TypeError("only a kernel can index a Global: on the host, index .on(device)")
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self[index]
+
+    def __repr__(self) -> str:
+        return f"Global({self._element}, {self._shape})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, (self._identity, self._element, self._shape)
+
+
+def _restore(identity: uuid.UUID, element: Type, shape: tuple[int, ...]) -> Global[Any]:
+    """Kernels that shared a `Global` share one in the process that they are sent to."""
+    if (found := _BY_IDENTITY.get(identity)) is None:
+        found = _BY_IDENTITY[identity] = Global.__new__(Global)
+        found._identity, found._element, found._shape = identity, element, shape
+    return found
