@@ -5,7 +5,7 @@ import pytest
 from llvm_kernels import ARCHES, FIRST_MESSAGE, SPAN, Rig
 
 from lanewise import report
-from lanewise.dtypes import F16, I8, I32, I64, U32
+from lanewise.dtypes import BOOL, F16, I8, I32, I64, U32
 from lanewise.ir.builder import constant
 from lanewise.ir.nodes import Block, Break, Const, If, Loop, Memory, Report, Var
 from lanewise.ir.ops import evaluate
@@ -168,6 +168,8 @@ def test_guards_on_rising_indices_hold_where_they_wrap(type):
         if type is not U32:
             length = rig.op("max", rig.fetch(seconds, group), 0)
             conditions.append((rig.op("within", a, length), (x >= 0) & (x < seconds[:, None])))
+            for name in ("add_overflows", "sub_overflows", "mul_overflows"):
+                conditions.append((rig.op(name, a, b), evaluate(name, BOOL, [x.ravel(), y.ravel()])))
         for condition, wanted in conditions:
             with rig.when(condition) as branch:
                 taken = rig.output(constant(I32, 1), rig.global_id(), x.size)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 from lanewise.dtypes import BOOL
 from lanewise.emit.llvm.affine import compute
@@ -14,6 +15,16 @@ from lanewise.emit.llvm.lanes import Lanes, Subgroup
 
 _MAX_DEPTH = 4
 """Of `and`, `or` and `not`. It bounds the work on conditions that share their parts."""
+_LINEAR = ("add_overflows", "sub_overflows")
+
+
+class _Ends(NamedTuple):
+    """Some operands in the first lane and in the last."""
+
+    first: list[Lanes]
+    last: list[Lanes]
+    unwrapped: list[Lanes]
+    """The conditions on which the other lanes lie evenly between."""
 
 
 def unanimous(code: Subgroup, condition: Lanes, outcome: bool = True) -> str | None:
@@ -33,25 +44,37 @@ def _terms(code: Subgroup, condition: Lanes, outcome: bool, depth: int) -> list[
             second = first and _terms(code, b, outcome, depth - 1)
             return first + second if first and second else None
         case ("lt" | "le" as op, (a, b)), True:
-            return _at_both_ends(code, op, a, b)
+            return _ordered(code, op, a, b)
         case ("lt" | "le" as op, (a, b)), False:
-            return _at_both_ends(code, "le" if op == "lt" else "lt", b, a)
+            return _ordered(code, "le" if op == "lt" else "lt", b, a)
         case ("within", (a, b)), True:
-            return _at_both_ends(code, "lt", *(replace(x, type=x.type.unsigned) for x in (a, b)))
+            return _ordered(code, "lt", *(replace(x, type=x.type.unsigned) for x in (a, b)))
+        case (op, (a, b)), False if op in _LINEAR or (op == "mul_overflows" and (a.uniform or b.uniform)):
+            if ends := _ends(code, a, b):
+                overflows = (compute(code, op, BOOL, *pair) for pair in (ends.first, ends.last))
+                return [*ends.unwrapped, compute(code, "not", BOOL, compute(code, "or", BOOL, *overflows))]
     return None
 
 
-def _at_both_ends(code: Subgroup, op: str, a: Lanes, b: Lanes) -> list[Lanes] | None:
-    type, terms, ends = a.type, [], []
-    for value in (a, b):
+def _ordered(code: Subgroup, op: str, a: Lanes, b: Lanes) -> list[Lanes] | None:
+    if not (ends := _ends(code, a, b)):
+        return None
+    closest = ends.last if (a.stride or 0) > (b.stride or 0) else ends.first
+    return [*ends.unwrapped, compute(code, op, BOOL, *closest)]
+
+
+def _ends(code: Subgroup, *values: Lanes) -> _Ends | None:
+    ends = _Ends([], [], [])
+    for value in values:
+        type = value.type
         if value.stride is None or abs(span := value.stride * (code.width - 1)) >= 1 << type.bits - 1:
             return None
         first = last = Lanes(type, value.text, 0)
         if span:
             last = compute(code, "add", type, first, code.constant(type, type.wrap(span)))
             if not 0 < span < value.multiple:
-                terms.append(compute(code, "lt", BOOL, *((first, last) if span > 0 else (last, first))))
-        ends.append((first, last))
-    # With no wrapping between the ends, the gap is least at one of them.
-    tightest = 1 if (a.stride or 0) > (b.stride or 0) else 0
-    return [*terms, compute(code, op, BOOL, ends[0][tightest], ends[1][tightest])]
+                low, high = (first, last) if span > 0 else (last, first)
+                ends.unwrapped.append(compute(code, "lt", BOOL, low, high))
+        ends.first.append(first)
+        ends.last.append(last)
+    return ends
