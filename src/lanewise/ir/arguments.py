@@ -9,6 +9,7 @@ from lanewise.layout import Layout, Slot, Source
 
 REPORT = Source("report")
 FIRST_MESSAGE = Param(U32, Source("first_message"))
+ZERO = Param(U32, Source("zero"))
 
 
 def lay_out(kernel: Kernel, *, describe: bool = False) -> Layout:

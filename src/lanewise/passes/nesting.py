@@ -10,11 +10,14 @@ from dataclasses import replace
 from itertools import groupby
 
 from lanewise.errors import CompileError
+from lanewise.ir.arguments import ZERO
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Block, If, Kernel, Label, Loop, Statement, Value
-from lanewise.ir.walk import bodies
+from lanewise.ir.nodes import Block, Break, If, Kernel, Label, Loop, Statement, Value
+from lanewise.ir.rewrite import rewrite
+from lanewise.ir.walk import bodies, walk
 from lanewise.passes.scoping import demote_escaping_values
 
+_FEW_EXITS = 2
 _FLAT_FROM = 32
 _DRIVER_LIMIT = 72
 """With the trait "nesting_limit". Lavapipe ignores branches and loops past 80 levels, and adds a few."""
@@ -67,6 +70,31 @@ def flatten_deep_branches(kernel: Kernel) -> Kernel:
 def enclose_returns(kernel: Kernel) -> Kernel:
     """Makes each return leave an inner block, since Mesa nests all that follows a return."""
     return replace(kernel, body=Block(Label(), [kernel.body], kernel.body.span))
+
+
+def disguise_loop_ends(kernel: Kernel) -> Kernel:
+    """For the trait "nests_exits": once Mesa sees when a loop ends, it turns each exit into a branch that holds
+    all that follows. So the last `Break` of a loop with many is made to depend on a run-time zero."""
+
+    def disguised(builder: Builder, statements: list[Statement]) -> list[Statement]:
+        match statements[-1:]:
+            case [Break() as last]:
+                with builder.into(statements[:-1]) as rebuilt, builder.when(builder.op("eq", ZERO, 0)):
+                    builder.add(last)
+                return rebuilt
+            case [If(condition, then, otherwise, span)]:
+                arms = disguised(builder, then), disguised(builder, otherwise)
+                return [*statements[:-1], If(condition, *arms, span)]
+        return statements
+
+    def rule(builder: Builder, loop: Statement) -> tuple[()] | None:
+        if not isinstance(loop, Loop):
+            return None
+        exits = sum(isinstance(inner, Break) and inner.label is loop.label for inner in walk(loop.body))
+        builder.add(replace(loop, body=disguised(builder, loop.body)) if exits > _FEW_EXITS else loop)
+        return ()
+
+    return rewrite(kernel, rule)
 
 
 def check_nesting(kernel: Kernel) -> Kernel:

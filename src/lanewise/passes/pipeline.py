@@ -23,7 +23,7 @@ from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_r
 from lanewise.passes.local_arrays import promote_local_arrays
 from lanewise.passes.loop_limit import detect_cut_loops
 from lanewise.passes.narrow import widen_narrow_types
-from lanewise.passes.nesting import check_nesting, enclose_returns, flatten_deep_branches
+from lanewise.passes.nesting import check_nesting, disguise_loop_ends, enclose_returns, flatten_deep_branches
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
 from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
@@ -89,6 +89,8 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
         yield "exits", single_level_exits
     if "nesting_limit" in target.traits:
         yield "nesting", check_nesting
+    if "nests_exits" in target.traits:
+        yield "loop ends", disguise_loop_ends
 
 
 def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Kernel]]:

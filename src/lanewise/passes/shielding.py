@@ -12,12 +12,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise.dtypes import F32, F64, U32
+from lanewise.ir.arguments import ZERO
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Const, Instr, Kernel, Param, Statement, Value
+from lanewise.ir.nodes import Const, Instr, Kernel, Statement, Value
 from lanewise.ir.rewrite import rewrite
-from lanewise.layout import Source
 
-_ZERO = Param(U32, Source("zero"))
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "fma", "eq", "ne", "lt", "le")
 
@@ -59,5 +58,5 @@ def shield_floats(kernel: Kernel) -> Kernel:
 def _shield(builder: Builder, value: Value) -> Value:
     op = builder.op
     if value.type is F32:
-        return builder.bitcast(op("xor", builder.bitcast(value, U32), _ZERO), F32)
-    return op("from_words", op("low_word", value), op("xor", op("high_word", value), _ZERO), to=F64)
+        return builder.bitcast(op("xor", builder.bitcast(value, U32), ZERO), F32)
+    return op("from_words", op("low_word", value), op("xor", op("high_word", value), ZERO), to=F64)

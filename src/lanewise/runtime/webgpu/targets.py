@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise.machine import Target
 
-TRAITS = frozenset(("bindings", "words_only", "word_pairs", "loose_floats", "nesting_limit"))
+TRAITS = frozenset(("bindings", "words_only", "word_pairs", "loose_floats"))
 """Those of the language itself."""
 
 _USUAL_SUBGROUP = 32
@@ -53,6 +53,8 @@ def make_target(gpu: Any, subgroup_size: int | None, emulate: bool) -> Target:
         "int64": has_int64,
         "fused_fma": info["vendor_id"] == _NVIDIA,
         "component_stores": info["backend_type"] != "Metal",
+        "nesting_limit": mesa,
+        "nests_exits": mesa,
         "loop_limit": mesa and int(mesa[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT,
     }
     groups = limits["max-compute-workgroups-per-dimension"]
