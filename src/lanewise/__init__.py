@@ -3,6 +3,7 @@
 from lanewise.errors import CheckError, CompileError, DeviceError
 from lanewise.host.arrays import DeviceArray, asarray, empty, full, zeros
 from lanewise.host.devices import Device, device, devices
+from lanewise.host.globals import Global
 from lanewise.host.kernels import Kernel, cdiv, kernel
 from lanewise.host.profiling import profile
 from lanewise.host.streams import Event, Graph, Stream
@@ -60,6 +61,7 @@ __all__ = [
     "DeviceError",
     "Event",
     "Graph",
+    "Global",
     "Kernel",
     "Mask",
     "Ptr",

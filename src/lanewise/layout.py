@@ -23,6 +23,11 @@ Role = Literal[
 ]
 
 
+SIZES = "launch size"
+"""The hidden argument of a launch that is sized on the device: seven integers. They are the invocations
+along x, y and z, the workgroups along the same, and the workgroups in all."""
+
+
 class Source(NamedTuple):
     """Where the host finds what goes into a slot.
 

@@ -45,6 +45,8 @@ class Message:
     span: Span
     exception: type[Exception] | None = None
     """What a failed check raises. None for `print`."""
+    launch: int | None = None
+    """For an entry that is not to be printed: which of the kernel's launch sites has queued a launch."""
 
     @property
     def holes(self) -> list[Hole]:

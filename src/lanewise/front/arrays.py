@@ -21,6 +21,7 @@ from lanewise.front.specialization import ArrayArgument
 from lanewise.front.storage import WIDEST_ACCESS, Storage, add, census, multiply
 from lanewise.front.values import Number, Place, Vec, View, boolean, describe, kind_of, known_integer
 from lanewise.ir.nodes import TRUE, Access, Const, Memory, Param, Space, Value
+from lanewise.lang.outside import Persistent
 from lanewise.layout import Source
 
 MAX_LOCAL_BYTES = 64 * 1024
@@ -34,6 +35,15 @@ def argument(cx: Context, name: str, array: ArrayArgument) -> View:
         strides[-1] = cx.number(INT, 1)
     backing = Storage(array.element, memory, WIDEST_ACCESS if array.aligned else 1)
     return _whole(View(backing, cx.number(INT, 0), tuple(shape), tuple(strides), boolean(TRUE)))
+
+
+def persistent(cx: Context, array: Persistent) -> View:
+    element, count = array._element, math.prod(array._shape)
+    if count * element.size // min(scalar.size for scalar in census(element)) > cx.int.highest:
+        raise CompileError(f"a Global of {count:,} elements is too large for int", "use int_bits=64")
+    cx.globals[name := f"global {len(cx.globals)}"] = array
+    memory = Memory("", "device", source=Source("array", name), span=cx.span)
+    return _whole(packed(cx, Storage(element, memory, WIDEST_ACCESS), array._shape))
 
 
 def _whole(view: View) -> View:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from lanewise.dtypes import Pointer, Scalar, Struct, Type, interchangeable
 from lanewise.errors import CompileError
-from lanewise.front import expressions, iterables, members, names, native, recursion, statements
+from lanewise.front import expressions, iterables, launches, members, names, native, recursion, statements
 from lanewise.front.branches import Exit, NeverReturns, region
 from lanewise.front.context import MAX_REENTRY, Context, Frame, PastLimit
 from lanewise.front.convert import cast, coerce, make_vector
@@ -22,6 +22,7 @@ from lanewise.front.source import FunctionNode, definition_of
 from lanewise.front.values import Closure, Method, Record, Reference, Vec, View, describe, is_static, known
 from lanewise.lang import atomic, ref
 from lanewise.lang.functions import Func
+from lanewise.lang.outside import Launchable
 from lanewise.lang.source import record
 from lanewise.lang.types import as_type
 
@@ -60,7 +61,7 @@ def call(
 ) -> object:
     keywords = keywords or {}
     if handler := _HANDLERS.get(id(callee)):
-        _bind(_signature(handler), getattr(callee, "__name__", ""), [cx, *arguments], keywords)
+        bind(_signature(handler), getattr(callee, "__name__", ""), [cx, *arguments], keywords)
         return handler(cx, *arguments, **keywords)
     match callee:
         case FunctionType() | Closure():
@@ -73,6 +74,10 @@ def call(
                 return native.call(cx, frame, code)
             with cx.fusing(callee.fuse):
                 return run_function(cx, frame)
+        case launches.Launch():
+            return launches.call(cx, callee, arguments, keywords)
+        case Launchable():
+            raise CompileError("a kernel needs a grid", "launch it with .over(n), or make it an lw.func")
         case Method(function, receiver):
             return call(cx, function, [receiver, *arguments], keywords)
         case MethodType():
@@ -160,14 +165,14 @@ def _open_frame(
     if isinstance(callee, Closure):
         definition, function, asked = callee.definition, callee.frame.function, callee.annotations
     else:
-        if str(callee.__module__).startswith("lanewise.host."):
+        if str(callee.__module__).startswith("lanewise.host.") and callee.__name__ != "cdiv":
             raise CompileError(f"a kernel cannot call `{callee.__name__}`", "call it on the host")
         if _is_library(callee):
             raise _not_callable(callee)
         definition, function, asked = definition_of(callee), callee, annotations_of(callee)
     frame = Frame(definition, function, definition.locals, cx.span, result=asked.get("return"))
     frame.parent = callee.frame if isinstance(callee, Closure) else None
-    given = _bind(definition.signature, definition.name, arguments, keywords)
+    given = bind(definition.signature, definition.name, arguments, keywords)
     for name, parameter in definition.signature.parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             frame.variables[name] = given.get(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
@@ -246,7 +251,7 @@ def _construct_struct(
     signature = inspect.Signature(
         [new(name, new.POSITIONAL_OR_KEYWORD, default=None) for name in struct.fields]
     )
-    given = _bind(signature, str(struct), arguments, keywords)
+    given = bind(signature, str(struct), arguments, keywords)
     items = []
     for name, member in struct.members:
         if name not in given and defaults.get(name, dataclasses.MISSING) is dataclasses.MISSING:
@@ -261,7 +266,7 @@ def _construct_struct(
 _signature = functools.cache(inspect.signature)
 
 
-def _bind(
+def bind(
     signature: inspect.Signature, name: str, arguments: Sequence[object], keywords: Mapping[str, object]
 ) -> dict[str, object]:
     try:

@@ -16,12 +16,14 @@ from lanewise.front.values import Number
 from lanewise.ir.builder import Builder, constant
 from lanewise.ir.nodes import TRUE, Block, Instr, Label, Memory, Report, Statement, Value
 from lanewise.ir.walk import bodies
+from lanewise.lang.outside import Persistent
 from lanewise.machine import Target
 from lanewise.report import MAX_FAULT_WORDS, Hole, Message
 
 if TYPE_CHECKING:
     from lanewise.front.branches import Exit, Join
     from lanewise.front.forms import Form
+    from lanewise.front.launches import Site
     from lanewise.front.recursion import Family
     from lanewise.front.source import Definition
 
@@ -107,6 +109,9 @@ class Context(Builder):
         self.lifted: dict[int, tuple[object, object]] = {}
         self.heap = Memory("heap", "device", span=span)
         """What pointers reach."""
+        self.globals: dict[str, Persistent] = {}
+        """By the names of the hidden arguments that they become."""
+        self.launches: list[Site] = []
         self.boards: dict[str, Memory] = {}
         self.edits: dict[ast.AST, Span | None] = {}
         """Each write to part of a variable, with None once some such write has been read."""
@@ -196,7 +201,12 @@ class Context(Builder):
             self.report("check", (condition,), exception, parts)
 
     def report(
-        self, op: str, args: tuple[Value, ...], exception: type[Exception] | None, parts: tuple[Part, ...]
+        self,
+        op: str,
+        args: tuple[Value, ...],
+        exception: type[Exception] | None,
+        parts: tuple[Part, ...],
+        launch: int | None = None,
     ) -> None:
         pieces: list[str | Hole] = []
         for part in parts:
@@ -206,7 +216,7 @@ class Context(Builder):
                 number, format = part if isinstance(part, tuple) else (part, "")
                 pieces.append(Hole(number.value.type, format))
                 args += (number.value,)
-        message = Message(tuple(pieces), self.span, exception)
+        message = Message(tuple(pieces), self.span, exception, launch)
         if exception and sum(hole.words for hole in message.holes) > MAX_FAULT_WORDS:
             raise CompileError(f"this message has over {MAX_FAULT_WORDS * 4} bytes of values", "show fewer")
         self.add(Report(op, args, (), self.span, self.messages.setdefault(message, len(self.messages))))

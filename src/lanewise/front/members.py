@@ -11,7 +11,7 @@ from types import FunctionType
 
 from lanewise.dtypes import INT, Pointer, Scalar, Struct, Type, Vector
 from lanewise.errors import CompileError
-from lanewise.front import arithmetic, arrays, calls, names, pointers, storage
+from lanewise.front import arithmetic, arrays, calls, launches, names, pointers, storage
 from lanewise.front.context import Context
 from lanewise.front.convert import change, coerce, computed, make_vector
 from lanewise.front.forms import Delayed, common_kind, select
@@ -34,6 +34,7 @@ from lanewise.front.values import (
 from lanewise.ir.builder import constant
 from lanewise.ir.nodes import TRUE, Const, Memory, Value
 from lanewise.lang.functions import Func
+from lanewise.lang.outside import Launchable
 from lanewise.lang.types import public
 
 _AXES = {"x": 0, "y": 1, "z": 2, "w": 3}
@@ -51,6 +52,8 @@ def holder(cx: Context, value: object) -> object:
 def attribute(cx: Context, base: object, name: str) -> object:
     """A field of a place is a place."""
     base = pointers.follow(cx, base) if is_pointer(base) else base
+    if isinstance(base, Launchable) and name == "over":
+        return launches.Launch(base, exact=True)
     if not isinstance(base, Dynamic):
         return names.static_attribute(cx, base, name)
     own = base.type if isinstance(base, Place) else type_of(base)
@@ -92,6 +95,8 @@ def item(cx: Context, base: object, index: object) -> object:
     if is_pointer(base):
         return pointers.follow(cx, base, index)
     match base:
+        case Launchable():
+            return launches.with_grid(cx, launches.Launch(base, exact=False), index)
         case View():
             return arrays.subscript(cx, base, index)
         case Place(type=Vector()) | Vec() if isinstance(index, tuple):

@@ -15,8 +15,9 @@ from lanewise.front import arrays, variables
 from lanewise.front.captures import MISSING, fingerprint
 from lanewise.front.context import MAX_TABLE, Context, Frame
 from lanewise.front.convert import assemble
-from lanewise.front.values import Dynamic, List
+from lanewise.front.values import Dynamic, List, View
 from lanewise.lang import target
+from lanewise.lang.outside import Persistent
 from lanewise.lang.types import flatten, type_of
 
 _UNCHANGING_MODULES = ("builtins", "lanewise", "math", "numpy", "operator")
@@ -38,6 +39,8 @@ def look_up(cx: Context, name: str) -> object:
     value = function.__globals__.get(name, MISSING)
     if not is_ours(function):
         cx.capture("global", function.__globals__, name, value)
+    if isinstance(value, Persistent) and isinstance(view := lift(cx, value), View):
+        view.storage.memories[0].name = name
     if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
         raise CompileError(f"`{name}` is not defined", "define or import it before the launch")
     return lift(cx, value)
@@ -90,6 +93,8 @@ def _lift(cx: Context, value: object) -> object:
     match value:
         case np.ndarray():
             return arrays.table(cx, value)
+        case Persistent():
+            return arrays.persistent(cx, value)
         case tuple() | list():
             items = [lift(cx, item) for item in value]
             return tuple.__new__(List if isinstance(value, list) else type(value), items)

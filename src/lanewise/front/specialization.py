@@ -46,3 +46,4 @@ class Specialization:
     shape and its reach in units of its smallest scalar."""
     checked: bool
     fast_math: bool
+    sized_on_device: bool = False

@@ -81,6 +81,8 @@ def _statement(cx: Context, node: ast.stmt) -> None:
         case ast.Return(optional):
             assert frame.returns
             value = optional and expressions.evaluate(cx, optional)
+            if frame.caller is None and value is not None:
+                raise CompileError("a kernel cannot return a value", "write it to an array")
             frame.returns.take(calls.conform(cx, "the result", value, frame.result))
         case ast.Assert():
             _assert(cx, node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from lanewise.front.branches import NeverReturns
 from lanewise.front.captures import Capture
 from lanewise.front.context import Context, Frame, PastLimit, close_slots
 from lanewise.front.convert import assemble, cast, change, computed, scalars_of
+from lanewise.front.launches import Site
 from lanewise.front.source import definition_of, start_of
 from lanewise.front.specialization import Argument, ArrayArgument, Specialization, ValueArgument
 from lanewise.front.storage import Storage
@@ -23,6 +24,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import TRUE, Access, Block, Instr, Kernel, Label, Param, Value
 from lanewise.ir.ops import OPS
 from lanewise.lang.functions import Func
+from lanewise.lang.outside import Persistent
 from lanewise.lang.types import public
 from lanewise.layout import Source
 from lanewise.machine import Target
@@ -31,6 +33,8 @@ from lanewise.machine import Target
 class Translation(NamedTuple):
     kernel: Kernel
     captures: tuple[Capture, ...]
+    globals: Mapping[str, Persistent]
+    launches: tuple[Site, ...]
 
 
 def translate(function: FunctionType, specialization: Specialization, target: Target) -> Translation:
@@ -44,8 +48,7 @@ def translate(function: FunctionType, specialization: Specialization, target: Ta
             frame.variables[name] = _receive(cx, name, argument)
         _turn_away_extras(cx, end, specialization.ragged)
         with contextlib.suppress(NeverReturns):
-            if calls.run_function(cx, frame) is not None:
-                raise CompileError("a kernel cannot return a value", "write it to an array")
+            calls.run_function(cx, frame)
         for span in filter(None, cx.edits.values()):
             hint = "structs and vectors are copied: write to the array itself, as in x[i].field = v"
             raise CompileError("this writes to a copy that is never read", hint, span)
@@ -57,8 +60,9 @@ def translate(function: FunctionType, specialization: Specialization, target: Ta
         target.subgroup_size,
         tuple(cx.messages),
         specialization.fast_math,
+        sizes_type=cx.int if specialization.sized_on_device else None,
     )
-    return Translation(kernel, tuple(cx.captures.values()))
+    return Translation(kernel, tuple(cx.captures.values()), cx.globals, tuple(cx.launches))
 
 
 def expand(

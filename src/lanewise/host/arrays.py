@@ -80,7 +80,7 @@ class DeviceArray(Resident):
 
     def view(self, dtype: Any) -> DeviceArray:
         """The same bytes as another dtype. The last axis takes up a change of size."""
-        return DeviceArray(shapes.reinterpreted(self._view, _as_type(dtype)))
+        return DeviceArray(shapes.reinterpreted(self._view, as_element(dtype)))
 
     def __getitem__(self, index: object) -> DeviceArray:
         """A view, even of one element: `a[3].item()` reads it."""
@@ -154,12 +154,12 @@ def asarray(
     A device array, or one of PyTorch, CuPy, JAX or another library with DLPack, stays where it is and is not
     copied, unless its dtype, device or kind of memory has to change. Anything else is copied.
     """
-    wanted = None if dtype is None else _as_type(dtype)
+    wanted = None if dtype is None else as_element(dtype)
     if borrowed := borrow(obj, [as_device(device)._executor] if device else []):
         obj = DeviceArray(borrowed)
     if isinstance(obj, DeviceArray):
         view, device = obj._view, device or obj.device
-        if _executor(device, memory) is view.executor and wanted in (None, view.element):
+        if executor_of(device, memory) is view.executor and wanted in (None, view.element):
             if memory in ("device", lending.memory_kind(view)):
                 return obj
             return full(view.shape, obj, device=device, memory=memory)
@@ -168,7 +168,7 @@ def asarray(
     if trailing and array.shape[-len(trailing) :] != trailing:
         raise ValueError(f"an array of {wanted} has a shape that ends in {trailing}, not {array.shape}")
     element = element or element_type(array.dtype)
-    return _ready(DeviceArray(copying.to_device(_executor(device, memory), array, element, memory)))
+    return _ready(DeviceArray(copying.to_device(executor_of(device, memory), array, element, memory)))
 
 
 def empty(
@@ -178,8 +178,8 @@ def empty(
     lengths = shapes.as_shape(shape)
     if min(lengths, default=0) < 0:
         raise ValueError(f"a shape cannot be negative: {shape!r}")
-    trailing, element = split_vector(_as_type(dtype))
-    return DeviceArray(_executor(device, memory).empty(element, lengths + trailing, memory))
+    trailing, element = split_vector(as_element(dtype))
+    return DeviceArray(executor_of(device, memory).empty(element, lengths + trailing, memory))
 
 
 def zeros(
@@ -218,13 +218,13 @@ def _ready(array: DeviceArray) -> DeviceArray:
     return array
 
 
-def _executor(device: Device | str | None, memory: str) -> Executor:
+def executor_of(device: Device | str | None, memory: str) -> Executor:
     if memory not in get_args(MemoryKind):
         raise ValueError(f'memory is "device", "pinned" or "unified", not {memory!r}')
     return as_device(device)._executor
 
 
-def _as_type(dtype: Any) -> Type:
+def as_element(dtype: Any) -> Type:
     # On the host, Python's own types and strings mean what they mean to NumPy.
     if dtype is None or dtype is int or dtype is float or isinstance(dtype, str | list | tuple | np.dtype):
         return element_type(np.dtype(dtype))

@@ -21,7 +21,7 @@ _BY_IDENTITY: WeakValueDictionary[uuid.UUID, Global[Any]] = WeakValueDictionary(
 class Global(Persistent, Generic[T]):
     """An array that kernels name directly. Each device has its own, which starts as zeros and persists."""
 
-    def __init__(self, dtype: type[T] | Any, shape: shapes.ShapeLike) -> None:
+    def __init__(self, dtype: type[T] | Any, shape: int | tuple[int, ...]) -> None:
         self._element, self._shape = as_element(dtype), shapes.as_shape(shape)
         if min(self._shape, default=0) < 0:
             raise ValueError(f"a shape cannot be negative: {shape!r}")

@@ -14,15 +14,17 @@ from lanewise.jit.dispatch import Definition, Dispatcher, Options, hide_internal
 from lanewise.jit.executor import Executor
 from lanewise.jit.export import Compiled, export
 from lanewise.jit.grid import axes
+from lanewise.jit.views import Resident
 from lanewise.lang.functions import func
+from lanewise.lang.outside import Launchable
 from lanewise.lang.shipping import Shipped
 from lanewise.lang.source import record
 
 P = ParamSpec("P")
-GridSize = SupportsIndex | tuple[SupportsIndex, ...]
+GridSize = SupportsIndex | tuple[SupportsIndex, ...] | Resident
 
 
-class Kernel(Shipped, Generic[P]):
+class Kernel(Shipped, Launchable, Generic[P]):
     """A function for a device. Launch it as `k[groups](*args)` or `k.over(n)(*args)`."""
 
     __name__: str

@@ -233,6 +233,8 @@ class Kernel:
     fast_math: bool = False
     hardware_subgroups: bool = True
     """False once nothing depends on the target's subgroups: `local_index` is then any one numbering."""
+    sizes_type: Scalar | None = None
+    """If the size of the grid is in device memory, as `layout.SIZES` says, the type that it has there."""
 
     @property
     def threads(self) -> int:

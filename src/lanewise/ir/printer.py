@@ -35,6 +35,7 @@ def show(kernel: Kernel, spans: bool = False) -> str:
     printer = _Printer(spans)
     printer.statements([kernel.body], "")
     flags = " fast_math" * kernel.fast_math + " hardware_subgroups" * kernel.hardware_subgroups
+    flags += f" sized_on_device={kernel.sizes_type}" if kernel.sizes_type else ""
     header = f"kernel {kernel.name!r} workgroup={kernel.workgroup} subgroup={kernel.subgroup_size}{flags}"
     messages = [f"message {number} {_message(message)}" for number, message in enumerate(kernel.messages)]
     memories = [f"{name} = {_memory(memory)}" for memory, name in printer.memories.items()]
@@ -54,7 +55,8 @@ def _message(message: Message) -> str:
     parts = (
         repr(part) if isinstance(part, str) else f"{{{part.type}:{part.format}}}" for part in message.parts
     )
-    return " ".join([message.exception.__name__ if message.exception else "print", *parts])
+    logged = "print" if message.launch is None else f"launch {message.launch}"
+    return " ".join([message.exception.__name__ if message.exception else logged, *parts])
 
 
 def _memory(memory: Memory) -> str:

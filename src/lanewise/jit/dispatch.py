@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 from weakref import WeakSet
 
 from lanewise.errors import CompileError
 from lanewise.front.specialization import ConstArgument, Specialization
+from lanewise.jit import sizing
 from lanewise.jit.arguments import Operand, choose_int_bits, classify, constant_key, describe
+from lanewise.jit.children import run_family
 from lanewise.jit.executor import Executor
 from lanewise.jit.grid import Grid, hardware, make_grid
 from lanewise.jit.launcher import Launcher, write_launcher
 from lanewise.jit.staging import Lent, Staging
 from lanewise.jit.variant import Variant
-from lanewise.jit.views import View, is_read_only
+from lanewise.jit.views import Resident, View, is_read_only
 from lanewise.jit.watching import watchers
 
 if TYPE_CHECKING:
@@ -70,6 +73,9 @@ class Definition:
         bound.apply_defaults()
         return tuple(bound.arguments[name] for name in names)
 
+    def bind_by_name(self, given: dict[str, object]) -> tuple[object, ...]:
+        return tuple(given.get(name, known.default) for name, known in self._signature.parameters.items())
+
     def classify(self, values: Sequence[object]) -> dict[str, Operand | Lent]:
         pairs = zip(self.parameters, values, strict=True)
         return {p.name: classify(p, value, self.function.__name__) for p, value in pairs}
@@ -93,7 +99,14 @@ class Definition:
             constant_key(argument.value) if isinstance(argument, ConstArgument) else argument
             for argument in specialization.arguments
         )
-        key = (executor, arguments, specialization.workgroup, specialization.ragged, specialization.int_bits)
+        key = (
+            executor,
+            arguments,
+            specialization.workgroup,
+            specialization.ragged,
+            specialization.int_bits,
+            specialization.sized_on_device,
+        )
         for variant in self._variants.get(key, ()):
             if variant.is_current():
                 return variant
@@ -146,8 +159,12 @@ class Dispatcher:
     def _launch_anew(self, given: object, values: tuple[object, ...]) -> None:
         definition = self._definition
         classified = definition.classify(values)
-        grid = make_grid(given, definition.options.workgroup, self._exact)
-        owner = _owner(classified)
+        size = given._view if isinstance(given, Resident) else None
+        if size:
+            grid = sizing.stand_in(size, definition.options, self._exact)
+        else:
+            grid = make_grid(given, definition.options.workgroup, self._exact)
+        owner = _owner(classified | {"the grid": size} if size else classified)
         executor = owner or self._default()
         if not all(grid.groups):
             return
@@ -156,24 +173,47 @@ class Dispatcher:
             executor.permit_wait(f"pass the NumPy array `{lent[0].name}`")
         staging = Staging(executor, lent)
         operands = {name: staging.views[name] if isinstance(x, Lent) else x for name, x in classified.items()}
-        variant = definition.variant(definition.specialize(operands, grid), executor)
-        for name, view in operands.items():
-            if name in variant.written and isinstance(view, View) and is_read_only(view):
-                raise ValueError(f"the kernel writes to `{name}`, which is a read-only array")
+        specialization = definition.specialize(operands, grid)
+        if size and not sizing.reads_on_host(size):
+            specialization = replace(specialization, sized_on_device=True)
+        variant = definition.variant(specialization, executor)
+        start = partial(variant.launch, grid, operands)
+        if size:
+            start = partial(
+                sizing.launch, variant, size, self._exact, operands, _measuring(specialization.int_bits)
+            )
+        written: set[str] = set()
+
+        def permit(names: set[str]) -> None:
+            for name, view in operands.items():
+                if name in names and isinstance(view, View) and is_read_only(view):
+                    raise ValueError(f"the kernel writes to `{name}`, which is a read-only array")
+            staging.permit(names)
+            written.update(names)
+
+        permit(variant.written)
+        if variant.launches:
+            start = partial(run_family, variant, operands, start, permit)
         if lent:
-            staging.permit(variant.written)
             # Or another thread's wait could take this launch's fault.
             with executor.reports.lock:
-                variant.launch(grid, operands)
+                start()
                 executor.wait()
-            staging.copy_back(variant.written)
+            staging.copy_back(written)
             return
-        variant.launch(grid, operands)
+        start()
+        if size or variant.launches:
+            return
         limits = zip(hardware(grid.groups), executor.target.max_groups, strict=True)
         if owner and not watchers and not grid.wide and all(groups <= limit for groups, limit in limits):
             arguments = list(zip(definition.parameters, values, operands.values(), strict=True))
             self._last = write_launcher(variant, grid, given, self._exact, arguments)
             self._launchers = [self._last, *self._launchers][:MAX_LAUNCHERS]
+
+
+@cache
+def _measuring(int_bits: int) -> Definition:
+    return Definition(cast(FunctionType, sizing.measure), Options(1, True, False, int_bits))
 
 
 def hide_internals(error: CompileError) -> None:

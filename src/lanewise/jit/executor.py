@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from lanewise.dtypes import Type
 from lanewise.jit.backends import Backend
 from lanewise.jit.reports import Reports
 from lanewise.jit.views import Kind, Loan, Shape, View, packed_strides
 from lanewise.jit.watching import Recording, Timed, timed
+from lanewise.lang.outside import Persistent
 from lanewise.layout import Layout
 from lanewise.machine import Target
 from lanewise.runtime.base import MemoryKind, Program, Runtime
@@ -49,6 +50,7 @@ class Executor:
         self.loaded: dict[Hashable, Loaded] = {}
         """By what the front end gave, so that equal lambdas and closures share one program."""
         self.thread = _Thread()
+        self._persistent: WeakKeyDictionary[Persistent, View] = WeakKeyDictionary()
         self.index = int(name.partition(":")[2] or 0)
         executors.add(self)
 
@@ -93,6 +95,16 @@ class Executor:
             raise RuntimeError(
                 f"cannot {action} while a graph is being recorded: nothing runs until its replay"
             )
+
+    def persistent(self, array: Persistent) -> View:
+        with self.reports.lock:
+            if array not in self._persistent:
+                view = self.empty(array._element, array._shape)
+                # At once, and not as part of whatever stream or graph happens to use it first.
+                self.runtime.zero(view.address, max(view.nbytes, 1))
+                self.runtime.synchronize()
+                self._persistent[array] = view
+            return self._persistent[array]
 
     def empty(self, element: Type, shape: Shape, kind: MemoryKind = "device") -> View:
         memory = Allocation(self, math.prod(shape) * element.size, kind)

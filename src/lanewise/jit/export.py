@@ -14,7 +14,7 @@ from lanewise.jit.backends import BY_TARGET
 from lanewise.jit.dispatch import Definition
 from lanewise.jit.grid import Grid, workgroup_of_rank
 from lanewise.jit.views import WIDE_ACCESS
-from lanewise.layout import Slot
+from lanewise.layout import Binding, Slot
 from lanewise.machine import Target
 from lanewise.report import Message
 
@@ -51,13 +51,19 @@ def export(
     backend.check_subgroup_size(subgroup_size)
     target = backend.api.default_target(arch, subgroup_size)
     if features is not None:
-        target = replace(target, features=frozenset([features] if isinstance(features, str) else features))
-        for feature in target.features:
-            target.supports(feature)
+        wanted = frozenset([features] if isinstance(features, str) else features)
+        if lacking := [feature for feature in sorted(wanted) if not target.supports(feature)]:
+            raise ValueError(f'the target {name} ({target.arch}) cannot have the feature "{lacking[0]}"')
+        target = replace(target, features=wanted)
 
     with compiler.compiling():
         specialization = _specialize(definition, values, target)
-        kernel = compiler.translate(definition.function, specialization, target).kernel
+        kernel, _, used, launches = compiler.translate(definition.function, specialization, target)
+        if launches:
+            site = next(message.span for message in kernel.messages if message.launch is not None)
+            raise CompileError(
+                "a kernel that launches others runs only in Lanewise", "launch from the host", site
+            )
         kernel, layout, code = compiler.lower(kernel, backend, target)
         try:
             binary = compiler.assemble(code, backend, target) if backend.assembles else code.binary
@@ -81,9 +87,12 @@ def export(
         "shared_bytes": layout.shared_bytes,
         "int_bits": specialization.int_bits,
         "arguments": [_argument(*pair) for pair in zip(names, specialization.arguments, strict=True)],
+        "globals": [{"name": n, "type": _type(g._element), "shape": list(g._shape)} for n, g in used.items()],
         "block": {"size": layout.size, "slots": [_slot(slot) for slot in layout.slots]},
         "report": _report(kernel.messages) if reports else None,
     }
+    if "bindings" in target.traits:
+        description["bindings"] = [_binding(*pair) for pair in enumerate(layout.bindings, 1)]
     return Compiled(code.source, binary, description)
 
 
@@ -128,6 +137,11 @@ def _slot(slot: Slot) -> Json:
     role, argument, part = slot.source
     place = {"offset": slot.offset, "type": slot.type.name}
     return {**place, "role": role, "argument": argument or None, "part": part, "written": slot.written}
+
+
+def _binding(number: int, binding: Binding) -> Json:
+    role, argument, _ = binding.sources[0]
+    return {"binding": number, "role": role, "argument": argument or None, "writable": binding.writable}
 
 
 def _report(messages: tuple[Message, ...]) -> Json:

@@ -93,6 +93,8 @@ def write_launcher(
     writer.sources[Source("report")] = str(reports.address)
     writer.sources[Source("zero")] = "0"
     writer.sources[Source("first_message")] = str(variant.first_message)
+    for name, view in variant.globals.items():
+        writer.sources |= {Source(role, name): str(view.address) for role in ("array", "address")}
     block = ", ".join(writer.sources[slot.source] for slot in variant.layout.slots)
     launch = f"{', '.join(extent)}, pack({block})"
     views = {f"v{n}": operand for n, (*_, operand) in enumerate(arguments) if isinstance(operand, View)}
@@ -107,7 +109,7 @@ def write_launcher(
     body = ["try:", *(f"    {line}" for line in writer.lines), "except MISMATCH:", "    return False"]
     source = "\n    ".join(["def launch(grid, arguments):", *body, call, "return True"])
     names = writer.names
-    names.update(program=variant.program, pack=variant.pack, reports=reports, lock=reports.lock)
+    names.update(kept=variant.globals, program=variant.program, pack=variant.pack, reports=reports, lock=reports.lock)
     exec(_compiled(source), names)
     launcher: Launcher = names.pop("launch")
     return launcher

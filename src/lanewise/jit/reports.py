@@ -27,6 +27,13 @@ class _Known(NamedTuple):
     workgroup: tuple[int, ...]
 
 
+class Log(NamedTuple):
+    launches: Sequence[tuple[int, list[bool | int | float]]] = ()
+    """Each launch site that queued one, and its values."""
+    full: bool = False
+    faulted: bool = False
+
+
 class Reports:
     def __init__(self, runtime: Runtime) -> None:
         self.lock = threading.RLock()
@@ -36,6 +43,7 @@ class Reports:
         self.address = 0
         self._runtime = runtime
         self._known: list[_Known] = []
+        self._fault: Exception | None = None
 
     def start_afresh(self, runtime: Runtime) -> None:
         """In a forked child: the lock may be a lost thread's, and what is pending is the parent's."""
@@ -59,15 +67,29 @@ class Reports:
             return first
 
     def deliver(self) -> None:
-        """Prints what has been logged, raises the first fault since the last call, and empties the buffer."""
-        if not self.pending:
+        """Prints what has been logged, and raises the first fault since the last call."""
+        if not self.pending and not self._fault:
             return
+        with self.lock:
+            self.collect()
+            faults, self._fault = [self._fault] if self._fault else [], None
+        if faults:
+            raise faults.pop()  # No variable keeps it, or its traceback would hold arrays in a cycle.
+
+    def hold(self, fault: Exception) -> None:
+        """For `deliver` to raise, unless an earlier one waits."""
+        self._fault = self._fault or fault
+
+    def collect(self) -> Log:
+        """Empties the buffer: prints its text, and holds its fault."""
+        if not self.pending:
+            return Log()
         with self.lock:
             if concurrent := self._runtime.streams.concurrent:
                 # Other streams are waited for only if there is something to tell.
                 self._runtime.streams.peek(self.address, glimpse := np.empty(report.LOG, np.uint32))
                 if not glimpse.any():
-                    return
+                    return Log()
                 self._runtime.synchronize()
             header = self._read(0, report.LOG)
             claimed = header[report.LOG_USED]
@@ -78,23 +100,31 @@ class Reports:
                 self._runtime.synchronize()
             # A graph of another library may replay a launch without our knowing.
             self.pending = concurrent
-            if log:
-                print("".join(self._entries(log)), end="", flush=True)
-        if claimed > report.LOG_WORDS:
+            launches = self._go_through(log)
+            if header[report.FAULT_MESSAGE]:
+                self.hold(self._describe_fault(header))
+        if claimed > report.LOG_WORDS and not launches:
             advice = "print less, or wait for the device between launches"
             print(f"lanewise: the log is full and later prints were dropped: {advice}", file=sys.stderr)
-        if header[report.FAULT_MESSAGE]:
-            raise self._describe_fault(header)
+        return Log(launches, claimed > report.LOG_WORDS, bool(header[report.FAULT_MESSAGE]))
 
     def _read(self, start: int, count: int) -> list[int]:
         words = np.empty(count, np.uint32)
         self._runtime.download(self.address + start * _WORD, words)
         return list(words.tolist())
 
-    def _entries(self, log: list[int]) -> Iterator[str]:
-        words = iter(log)
+    def _go_through(self, log: list[int]) -> list[tuple[int, list[bool | int | float]]]:
+        """Prints the entries that are text, and gives those that are launches."""
+        words, texts, launches = iter(log), [], []
         while number := next(words, 0):
-            yield _format(self._known[number - 1].message, words)
+            message = self._known[number - 1].message
+            if message.launch is None:
+                texts.append(_format(message, words))
+            else:
+                launches.append((message.launch, [_take(hole, words) for hole in message.holes]))
+        if texts:
+            print("".join(texts), end="", flush=True)
+        return launches
 
     def _describe_fault(self, header: list[int]) -> Exception:
         message, kernel, workgroup = self._known[header[report.FAULT_MESSAGE] - 1]
@@ -130,9 +160,12 @@ def _format(message: Message, words: Iterator[int]) -> str:
     return "".join(part if isinstance(part, str) else _fill(part, words) for part in message.parts)
 
 
+def _take(hole: Hole, words: Iterator[int]) -> bool | int | float:
+    return _decode(hole.type, sum(next(words, 0) << 32 * word for word in range(hole.words)))
+
+
 def _fill(hole: Hole, words: Iterator[int]) -> str:
-    bits = sum(next(words, 0) << 32 * word for word in range(hole.words))
-    value = _decode(hole.type, bits)
+    value = _take(hole, words)
     if hole.type.is_float and not hole.format:
         # The shortest digits that identify the value in its own type: 0.1, not 0.10000000149011612.
         return str(hole.type.numpy.type(value))

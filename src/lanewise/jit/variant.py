@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from types import FunctionType
@@ -20,6 +20,7 @@ from lanewise.jit.grid import Axes, Grid, hardware
 from lanewise.jit.views import Loan, View
 from lanewise.layout import Layout, Source
 from lanewise.machine import SharedBuffers, Target
+from lanewise.runtime.streams import Work
 
 if TYPE_CHECKING:
     from lanewise.check.runtime import CheckRuntime
@@ -33,7 +34,7 @@ class Variant:
 
         with compiler.compiling():
             began = time.perf_counter()
-            kernel, self.captures = compiler.translate(function, specialization, executor.target)
+            kernel, self.captures, used, self.launches = compiler.translate(function, specialization, executor.target)
             if specialization.ragged and compiler.user_shared_memory(kernel):
                 raise ValueError(
                     f"{function.__name__} uses lw.shared, so it needs whole workgroups of "
@@ -41,6 +42,7 @@ class Variant:
                 )
             self.program, self.layout, self.first_message = _load(kernel, executor)
             self.compile_seconds = time.perf_counter() - began
+        self.globals = {name: executor.persistent(array) for name, array in used.items()}
         self.name = function.__name__
         self.follows_pointers = any(memory.by_address for memory in memories(kernel))
         self.specialization = specialization
@@ -53,11 +55,14 @@ class Variant:
 
     def launch(self, grid: Grid, operands: Mapping[str, Operand]) -> None:
         """Any launch, the slow way. `launcher` writes code for the common ones."""
-        executor = self.executor
         views = [operand for operand in operands.values() if isinstance(operand, View)]
-        for base, extent in grid.pieces(executor.target.max_groups):
-            work = partial(self.run, *extent, self._block(grid, operands, base))
-            executor.submit(work, views, self, self.is_alone(views))
+        for work in self.pieces(grid, operands):
+            self.executor.submit(work, views, self, self.is_alone(views))
+
+    def pieces(self, grid: Grid, operands: Mapping[str, Operand]) -> Iterator[Work]:
+        operands = {**operands, **self.globals}
+        for base, extent in grid.pieces(self.executor.target.max_groups):
+            yield partial(self.run, *extent, self._block(grid, operands, base))
 
     def run(self, x: int, y: int, z: int, block: bytes) -> None:
         if not self.first_message:
@@ -69,7 +74,8 @@ class Variant:
 
     def is_alone(self, views: Iterable[View]) -> bool:
         """Whether it touches only other libraries' memory."""
-        return not self.follows_pointers and all(isinstance(view.owner, Loan) for view in views)
+        reaches_further = self.follows_pointers or self.globals
+        return not reaches_further and all(isinstance(view.owner, Loan) for view in views)
 
     def _block(self, grid: Grid, operands: Mapping[str, Operand], base: Axes) -> bytes:
         return self.pack(*[self._fill(slot.source, grid, operands, base) for slot in self.layout.slots])

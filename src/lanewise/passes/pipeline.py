@@ -25,6 +25,7 @@ from lanewise.passes.loop_limit import detect_cut_loops
 from lanewise.passes.narrow import widen_narrow_types
 from lanewise.passes.nesting import check_nesting, disguise_loop_ends, enclose_returns, flatten_deep_branches
 from lanewise.passes.numbering import drop_hardware_subgroups, offset_groups
+from lanewise.passes.persistence import take_turns
 from lanewise.passes.predication import fold_converged, predicate
 from lanewise.passes.scoping import clear_variables
 from lanewise.passes.shielding import shield_floats
@@ -69,6 +70,7 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     yield "emulate", simplified(lambda k: emulate_collectives(k, backend.supports, emulated))
     if target.name != "llvm" or emulated:
         yield "numbering", lambda k: drop_hardware_subgroups(k, emulated)
+    yield "turns", take_turns
     # Late, so that only what is left gets expanded. Expansions hold no collective, and may diverge freely.
     yield "fallbacks", lambda k: expand_unsupported(k, backend, simplify)
     if "words_only" in target.traits:

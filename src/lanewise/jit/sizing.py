@@ -1,0 +1,88 @@
+"""Launches whose size is in a device array.
+
+A small kernel checks the size and copies it, so that the launch may change the array. On a GPU a fixed
+number of workgroups then takes turns at being all that are asked for, and the host never learns how many.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise.dtypes import I32, I64, Scalar
+from lanewise.front.specialization import ConstArgument
+from lanewise.jit.arguments import Operand
+from lanewise.jit.grid import Grid, workgroup_of_rank
+from lanewise.jit.variant import Variant
+from lanewise.jit.views import View
+from lanewise.lang import Const, unroll
+from lanewise.lang.intrinsics import fault_unless
+from lanewise.layout import SIZES
+from lanewise.machine import MAX_GROUPS
+
+if TYPE_CHECKING:
+    from lanewise.jit.dispatch import Definition, Options
+
+_THREADS_PER_PROCESSOR = 8192
+"""Several times what a multiprocessor holds, so that uneven workgroups even out."""
+
+
+def measure(given: Any, sizes: Any, workgroup: Const[tuple[int, ...]], exact: Const[bool]) -> None:
+    """Fills `sizes` as `layout.SIZES` says. After a fault, the total stays zero."""
+    sizes[6] = 0
+    total = 1
+    for axis in unroll(range(3)):
+        size, n = (workgroup[-1 - axis], int(given[-1 - axis])) if axis < len(workgroup) else (1, 1)
+        fault_unless(n >= 0, ValueError, "a grid cannot be negative")
+        groups = (n + size - 1) // size if exact else n
+        fault_unless(groups <= MAX_GROUPS, ValueError, "the grid is too large")
+        whole = groups * size
+        sizes[axis], sizes[3 + axis] = n if exact else whole, groups
+        total *= groups
+    sizes[6] = total
+
+
+def stand_in(size: View, options: Options, exact: bool) -> Grid:
+    """A grid for which the kernel is compiled as it must be for any that `size` can hold."""
+    element, rank = size.element, math.prod(size.shape)
+    if not isinstance(element, Scalar) or not element.is_integer:
+        raise TypeError(f"a grid is made of integers, not of {element}")
+    if len(size.shape) > 1 or not 1 <= rank <= 3:
+        raise ValueError(f"a grid has one to three axes, so its array cannot have the shape {size.shape}")
+    sizes = workgroup_of_rank(options.workgroup, rank)
+    groups = (I32.highest + 1 if element.bits == 64 and options.int_bits != 32 else 1,) * rank
+    return Grid(sizes, tuple(n * length - exact for n, length in zip(groups, sizes, strict=True)), groups)
+
+
+def reads_on_host(size: View) -> bool:
+    """Where a launch has ended when it returns, reading its size is no wait."""
+    return size.executor.runtime.shares_host_memory or not size.executor.backend.emitter_module
+
+
+def launch(
+    variant: Variant, size: View, exact: bool, operands: Mapping[str, Operand], measuring: Definition
+) -> None:
+    executor, workgroup = variant.executor, variant.specialization.workgroup
+    rank, type = len(workgroup), I64 if variant.specialization.int_bits == 64 else I32
+    sizes, one = executor.empty(type, (7,)), Grid((1,), (1,), (1,))
+    given = size if size.shape else size.at(0, (1,), (1,))
+    arguments: dict[str, Operand] = {"given": given, "sizes": sizes}
+    arguments |= {"workgroup": ConstArgument(workgroup), "exact": ConstArgument(exact)}
+    measuring.variant(measuring.specialize(arguments, one), executor).launch(one, arguments)
+    if not reads_on_host(size):
+        count = executor.runtime.processors * max(_THREADS_PER_PROCESSOR // math.prod(workgroup), 1)
+        groups = (1,) * (rank - 1) + (min(count, executor.target.max_groups[0]),)
+        variant.launch(Grid(workgroup, groups, groups), {**operands, SIZES: sizes})
+        return
+
+    def read_and_launch() -> None:
+        executor.runtime.download(sizes.address, found := np.empty(7, type.numpy))
+        if found[6]:
+            invocations, groups = (tuple(found[start : start + rank][::-1].tolist()) for start in (0, 3))
+            for work in variant.pieces(Grid(workgroup, invocations, groups), operands):
+                work()
+
+    executor.submit(read_and_launch, [sizes, *(x for x in operands.values() if isinstance(x, View))], variant)
