@@ -122,6 +122,8 @@ def test_binary_float_ops(forced, dtype):
     )
     for name in ("copysign", "nextafter", "fmod", "div"):
         assert_means(name, [a, b], dtype, forced)
+    moderate = [few_digits(rng, dtype, -55, 55) for _ in range(2)]
+    assert_means("div", [moderate[0], np.nextafter(moderate[1], dtype(0))], dtype, forced)
     reach = rng.choice([40, 3 * info.maxexp, 2**31], len(a))
     assert_means("ldexp", [a, rng.integers(-reach, reach).astype(np.int32)], dtype, forced)
 

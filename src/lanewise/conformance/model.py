@@ -55,7 +55,7 @@ _COLLECTIVES: dict[str, Callable[[Words], Any]] = {
 
 
 class Meaningless(Exception):
-    """The program reads an unassigned variable, recurses too deeply or does not end, as a shrunken one may."""
+    """The program reads an unassigned variable, goes too deep or does not end, as a shrunken one may."""
 
 
 def expected(program: Program, subgroup_size: int) -> Words:

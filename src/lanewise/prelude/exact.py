@@ -19,6 +19,7 @@ from lanewise.prelude.floats import (
     is_regular,
     is_zero,
     last_word,
+    madd,
     nearest,
     power_of_two,
     precedes,
@@ -141,21 +142,37 @@ def fma(a: Real, b: Real, c: Real) -> Real:
 
 
 @func(fuse=False)
+def _near_quotient(a: Real, b: Real) -> Real:
+    """Within one step of the answer, for positive operands of moderate size."""
+    guess = type(a)(op("rsqrt", f32(b)))
+    inverse = guess * guess
+    if type(a) is not f32:
+        inverse += inverse * (1 - inverse * b)
+    quotient = a * inverse
+    return madd(residual(a, quotient, b), inverse, quotient)
+
+
+@func(fuse=False)
 def div(a: Real, b: Real) -> Real:
     """For a target whose own division is too loose. It cannot use that, so the first guess is `rsqrt`."""
+    x, y = abs(a), abs(b)
+    if not ((x > 2.0**-50) & (x < 2.0**50) & (y > 2.0**-50) & (y < 2.0**50)):
+        return _divide_extremes(a, b)
+    quotient = _near_quotient(x, y)
+    rest = residual(x, quotient, y)
+    other = _step(quotient, rest > 0)
+    return times_sign(times_sign(select(abs(residual(x, other, y)) < abs(rest), other, quotient), a), b)
+
+
+@func(fuse=False)
+def _divide_extremes(a: Real, b: Real) -> Real:
     epsilon = FORMATS[type(a)].epsilon
     (dividend, a_exponent), (divisor, b_exponent) = unpack(a), unpack(b)
     smaller = dividend < divisor
     dividend = select(smaller, 2 * dividend, dividend)
+    quotient = _near_quotient(dividend, divisor)
 
-    guess = type(a)(op("rsqrt", f32(divisor)))
-    inverse = guess * guess
-    if type(a) is not f32:
-        inverse += inverse * (1 - inverse * divisor)
-    quotient = dividend * inverse
-    quotient += residual(dividend, quotient, divisor) * inverse
-
-    # It is now within one step of the answer, and the exact remainder tells whether to take it.
+    # The exact remainder tells whether to take the last step.
     rest = residual(dividend, quotient, divisor)
     step = select(abs(rest) > divisor * (epsilon / 2), copysign(type(a)(epsilon), rest), 0.0)
     result = scale(quotient + step, a_exponent - b_exponent - i32(smaller), rest - step * divisor)
