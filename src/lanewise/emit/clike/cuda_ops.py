@@ -2,79 +2,43 @@
 
 from __future__ import annotations
 
-from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, Table
+from functools import partial
 
-TABLE = Table()
-HELPERS: dict[str, str] = {}
-"""Definitions by name. A kernel gets those that it calls."""
+from lanewise.emit.clike.cpp import binary_helper, standard_table
+from lanewise.emit.clike.table import FLOATS, INTEGERS
+
+TABLE = standard_table()
 
 REGISTERS = {"f16": "h", "i32": "r", "u32": "r", "i64": "l", "u64": "l", "f32": "f", "f64": "d"}
 """The constraint by which inline PTX takes each type."""
 
-_row = TABLE.add
-
-
-def _generic(name: str, result: str, body: str) -> str:
-    HELPERS[name] = f"template <class T> __device__ inline {result} {name}(T a, T b) {{ {body} }}"
-    return name + "({0}, {1})"
+_row, _generic = TABLE.add, partial(binary_helper, TABLE)
 
 
 def _ptx(instruction: str, result: str, operand: str) -> str:
     name = instruction.replace(".", "_")
     operands = f'"={REGISTERS[result]}"(y) : "{REGISTERS[operand]}"(x)'
     body = f'{result} y; asm("{instruction} %0, %1;" : {operands}); return y;'
-    HELPERS[name] = f"__device__ inline {result} {name}({operand} x) {{ {body} }}"
+    TABLE.helpers[name] = f"__device__ inline {result} {name}({operand} x) {{ {body} }}"
     return name + "({0})"
 
 
-for _op, _sign in (("add", "+"), ("sub", "-"), ("mul", "*")):
-    _row(_op, NUMBERS, f"{{0}} {_sign} {{1}}")
-    # Signed overflow is undefined, which is what lets the compiler widen indices and count iterations.
-    _row(_op, "i32 i64", f"{{T}}({{U}}({{0}}) {_sign} {{U}}({{1}}))")
-    _row(_op, "i32 i64", f"{{0}} {_sign} {{1}}", variant="strict")
 _row("add sub mul", "f32", "__f{op}_rn({0}, {1})", variant="strict")
 _row("add sub mul", "f64", "__d{op}_rn({0}, {1})", variant="strict")
-_row("neg", NUMBERS, "-{0}")
-_row("neg", "i32 i64", "{T}(-{U}({0}))")
-_row("neg", "i32 i64", "-{0}", variant="strict")
-_row("div", FLOATS, "{0} / {1}")
-# A zero divisor would let the compiler drop the whole path, with the report of the fault in it.
-_row("quot", INTEGERS, _generic("quot", "T", "return a / (b ? b : 1);"))
-_row("rem", INTEGERS, _generic("rem", "T", "return a % (b ? b : 1);"))
-_row("min max", INTEGERS, "{op}({0}, {1})")
 for _type, _name in (("i32", "mulhi"), ("u32", "umulhi"), ("i64", "mul64hi"), ("u64", "umul64hi")):
     _row("mulhi", _type, f"__{_name}({{0}}, {{1}})")
-
-for _op, _body in (
-    ("add_overflows", "T c = u64(a) + u64(b); return ((a ^ c) & (b ^ c)) < 0;"),
-    ("sub_overflows", "T c = u64(a) - u64(b); return ((a ^ b) & (a ^ c)) < 0;"),
-):
-    _row(_op, "i32 i64", _generic(_op, "bool", _body))
-_row("mul_overflows", "i32", _generic("overflows32", "bool", "i64 c = i64(a) * b; return c != i32(c);"))
 _row(
     "mul_overflows",
     "i64",
     _generic("overflows64", "bool", "return __mul64hi(a, b) != i64(u64(a) * b) >> 63;"),
 )
 
-for _op, _sign in (("and", "&"), ("or", "|"), ("xor", "^")):
-    _row(_op, f"bool {INTEGERS}", f"{{0}} {_sign} {{1}}")
-_row("not", INTEGERS, "~{0}")
-_row("not", "bool", "!{0}")
-_row("shl", "u32 u64", "{0} << {1}")
 _row("shl", "i32 i64", "{T}({U}({0}) << {1})")
-_row("shr", INTEGERS, "{0} >> {1}")
 for _type, _suffix in (("u32", ""), ("u64", "ll")):
     _row("popcount", _type, f"i32(__popc{_suffix}({{0}}))")
     _row("clz", _type, f"i32(__clz{_suffix}({{0}}))")
     _row("ctz", _type, f"i32(__clz{_suffix}(__brev{_suffix}({{0}})))")
 
-for _op, _sign in (("eq", "=="), ("ne", "!="), ("lt", "<"), ("le", "<=")):
-    _row(_op, NUMBERS, f"{{0}} {_sign} {{1}}")
-_row("within", "i32 i64", "{U}({0}) < {U}({1})")
-_row("select", f"bool f16 {NARROW} {NUMBERS}", "{0} ? {1} : {2}")
-
-_row("convert", f"bool {NARROW} {NUMBERS}", "{R}({0})", to=f"{NARROW} {NUMBERS}")
 for _float in FLOATS.split():
     _row("convert", "f16", _ptx(f"cvt.{_float}.f16", _float, "f16"), to=_float)
     _row("convert", _float, _ptx(f"cvt.rn.f16.{_float}", "f16", _float), to="f16")
@@ -87,20 +51,17 @@ for _float in FLOATS.split():
     for _type, _low, _high in (("i8", -128, 127), ("u8", 0, 255), ("i16", -32768, 32767), ("u16", 0, 65535)):
         _clamp = f"{{R}}(min(max(cvt_rzi_s32_{_float}(nan_to_zero({{0}})), {_low}), {_high}))"
         _row("saturate", _float, _clamp, to=_type)
-HELPERS["nan_to_zero"] = "template <class T> __device__ inline T nan_to_zero(T x) { return x == x ? x : 0; }"
+TABLE.helpers["nan_to_zero"] = (
+    "template <class T> __device__ inline T nan_to_zero(T x) { return x == x ? x : 0; }"
+)
 
-_row("bitcast", "f16", "{R}({0})", to="i16 u16")
-_row("bitcast", "i16 u16", "f16({0})", to="f16")
 for _type, _name in (("i32", "int"), ("u32", "uint")):
     _row("bitcast", "f32", f"__float_as_{_name}({{0}})", to=_type)
     _row("bitcast", _type, f"__{_name}_as_float({{0}})", to="f32")
 _row("bitcast", "f64", "{R}(__double_as_longlong({0}))", to="i64 u64")
 _row("bitcast", "i64 u64", "__longlong_as_double({0})", to="f64")
-_row("low_word", "i64 u64", "u32({0})")
-_row("high_word", "i64 u64", "u32({0} >> 32)")
 _row("low_word", "f64", "u32(__double2loint({0}))")
 _row("high_word", "f64", "u32(__double2hiint({0}))")
-_row("from_words", "i64 u64", "{R}(u64({1}) << 32 | {0})")
 _row("from_words", "f64", "__hiloint2double({1}, {0})")
 
 for _type, _suffix in (("f32", "f"), ("f64", "")):
