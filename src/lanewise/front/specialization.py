@@ -46,4 +46,5 @@ class Specialization:
     shape and its reach in units of its smallest scalar."""
     checked: bool
     fast_math: bool
+    occupancy: int | None = None
     sized_on_device: bool = False

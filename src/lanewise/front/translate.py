@@ -60,6 +60,7 @@ def translate(function: FunctionType, specialization: Specialization, target: Ta
         target.subgroup_size,
         tuple(cx.messages),
         specialization.fast_math,
+        occupancy=specialization.occupancy,
         sizes_type=cx.int if specialization.sized_on_device else None,
     )
     return Translation(kernel, tuple(cx.captures.values()), cx.globals, tuple(cx.launches))

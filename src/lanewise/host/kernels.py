@@ -88,6 +88,7 @@ def kernel(
     checked: bool = True,
     fast_math: bool = False,
     int_bits: int | None = None,
+    occupancy: int | None = None,
 ) -> Kernel[P]: ...
 @overload
 def kernel(
@@ -96,6 +97,7 @@ def kernel(
     checked: bool = True,
     fast_math: bool = False,
     int_bits: int | None = None,
+    occupancy: int | None = None,
 ) -> Callable[[Callable[P, None]], Kernel[P]]: ...
 def kernel(
     function: Callable[P, None] | None = None,
@@ -105,6 +107,7 @@ def kernel(
     checked: bool = True,
     fast_math: bool = False,
     int_bits: int | None = None,
+    occupancy: int | None = None,
 ) -> Kernel[P] | Callable[[Callable[P, None]], Kernel[P]]:
     """Makes a function a kernel. It is compiled when it is first launched.
 
@@ -112,14 +115,17 @@ def kernel(
     checked    Whether mistakes such as a bad index raise. A correct kernel gives the same either way.
     fast_math  Lets `math` functions be less accurate.
     int_bits   The width of `int`: 32 or 64. By default, 64 only where a launch needs it.
+    occupancy  A hint: use few enough registers that this many workgroups fit on one multiprocessor.
     """
     sizes = axes(workgroup, "a workgroup")
     if not all(sizes):
         raise ValueError(f"a workgroup cannot be empty: {workgroup!r}")
     if int_bits not in (None, 32, 64):
         raise ValueError(f"int_bits is 32, 64 or None, not {int_bits!r}")
+    if occupancy is not None and (not isinstance(occupancy, int) or not 0 < occupancy <= 64):
+        raise ValueError(f"occupancy is a number of workgroups from 1 to 64, or None, not {occupancy!r}")
     shape = sizes if isinstance(workgroup, tuple | list) else sizes[0]
-    options = Options(shape, bool(checked), bool(fast_math), int_bits and int(int_bits))
+    options = Options(shape, bool(checked), bool(fast_math), int_bits and int(int_bits), occupancy and int(occupancy))
     if function is None:
         return lambda function: Kernel(function, options)
     return Kernel(function, options)

@@ -235,6 +235,8 @@ class Kernel:
     """False once nothing depends on the target's subgroups: `local_index` is then any one numbering."""
     sizes_type: Scalar | None = None
     """If the size of the grid is in device memory, as `layout.SIZES` says, the type that it has there."""
+    occupancy: int | None = None
+    """A hint: how many workgroups should fit on one multiprocessor."""
 
     @property
     def threads(self) -> int:

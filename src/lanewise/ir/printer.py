@@ -36,6 +36,7 @@ def show(kernel: Kernel, spans: bool = False) -> str:
     printer.statements([kernel.body], "")
     flags = " fast_math" * kernel.fast_math + " hardware_subgroups" * kernel.hardware_subgroups
     flags += f" sized_on_device={kernel.sizes_type}" if kernel.sizes_type else ""
+    flags += f" occupancy={kernel.occupancy}" if kernel.occupancy else ""
     header = f"kernel {kernel.name!r} workgroup={kernel.workgroup} subgroup={kernel.subgroup_size}{flags}"
     messages = [f"message {number} {_message(message)}" for number, message in enumerate(kernel.messages)]
     memories = [f"{name} = {_memory(memory)}" for memory, name in printer.memories.items()]

@@ -42,6 +42,7 @@ class Options(NamedTuple):
     checked: bool
     fast_math: bool
     int_bits: int | None
+    occupancy: int | None = None
 
 
 class Definition:
@@ -92,6 +93,7 @@ class Definition:
             choose_int_bits(self.options.int_bits, [*wide, "the grid"] if grid.wide else wide),
             self.options.checked,
             self.options.fast_math,
+            self.options.occupancy,
         )
 
     def variant(self, specialization: Specialization, executor: Executor) -> Variant:

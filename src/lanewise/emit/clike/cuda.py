@@ -63,8 +63,9 @@ class _Cuda(Cpp):
 
     def opening(self) -> list[str]:
         threads = self.layout.threads
+        bounds = f"{threads}, {self.kernel.occupancy}" if self.kernel.occupancy else threads
         return [
-            f'extern "C" __global__ void __launch_bounds__({threads}) {ENTRY}(const Arguments args) {{',
+            f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(const Arguments args) {{',
             f"  __builtin_assume(threadIdx.x < {threads});",
         ]
 
