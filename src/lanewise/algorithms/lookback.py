@@ -21,7 +21,7 @@ import numpy as np
 import lanewise as lw
 from lanewise import Array, subgroup, u32, u64
 from lanewise.algorithms.operators import closed
-from lanewise.algorithms.words import count_words, from_words, to_words
+from lanewise.algorithms.words import board, count_words, from_words, to_words
 
 T = TypeVar("T")
 
@@ -50,8 +50,8 @@ def _cleared(size: int, device: lw.Device) -> lw.DeviceArray:
 
 class _Kept(threading.local):
     def __init__(self) -> None:
-        self.states: dict[lw.Device, tuple[lw.DeviceArray, int, int]] = {}
-        """With their size and the last epoch that was used."""
+        self.states: dict[lw.Device, tuple[lw.DeviceArray, int, int, int]] = {}
+        """With their size, the last epoch that was used, and the stream that it was used in."""
 
 
 _kept = _Kept()
@@ -60,11 +60,15 @@ _kept = _Kept()
 def borrow_states(tiles: int, words: int, device: lw.Device) -> tuple[lw.DeviceArray, int]:
     """States for the launch that this thread queues next, and an epoch that they do not hold."""
     needed = _bytes_needed(tiles, words)
-    states, size, epoch = _kept.states.get(device, (None, 0, 0))
-    if states is None or size < needed or epoch == _LAST_EPOCH:
+    if device._executor.thread.recording:
+        # Every replay has the same epoch, so the graph must clear them.
+        return _cleared(needed, device), 1
+    stream = device.runtime.streams.current()
+    states, size, epoch, last_stream = _kept.states.get(device, (None, 0, 0, stream))
+    if states is None or size < needed or epoch == _LAST_EPOCH or stream != last_stream:
         states, size, epoch = _cleared(needed, device), needed, 0
     if size <= _KEPT_BYTES:
-        _kept.states[device] = states, size, epoch + 1
+        _kept.states[device] = states, size, epoch + 1, stream
     return states, epoch + 1
 
 
@@ -91,9 +95,9 @@ def look_back(
     Every invocation calls it once, with its workgroup's `tile` and `total`, and all get the result. After
     `patience` polls, one whole subgroup calls `recompute(k)`, which must give all its lanes tile `k`'s total.
     """
-    tree, combine = Tree(states, u32(epoch), total), closed(op, type(total))
+    tree, combine = Tree(states, u32(epoch), total), closed(op)
     last = subgroup.size() - 1
-    earlier = lw.shared(type(total), lw.cdiv(32, _bits()))
+    earlier = board(total, lw.cdiv(32, _bits()))
     levels = lw.cdiv(32 - lw.clz(u32(tile)), _bits())
     if subgroup.id() == 0:
         publish(tree, 0, tile, total)
@@ -102,7 +106,7 @@ def look_back(
         if node & last:
             siblings = _earlier_siblings(tree, level, node, combine, recompute, patience)
             if subgroup.lane() == 0:
-                earlier[level] = siblings
+                earlier.put(level, siblings)
             # At once, or each of these nodes would wait for the one before it.
             if level == 0 and node & last == last:
                 publish(tree, 1, node >> _bits(), combine(siblings, total))
@@ -113,9 +117,9 @@ def look_back(
         node = tile >> _bits() * level
         closes = closes and node & last == last
         if node & last:
-            prefix, found = combine(earlier[level], prefix) if found else earlier[level], True
+            prefix, found = combine(earlier.get(level), prefix) if found else earlier.get(level), True
         if closes:
-            total = combine(earlier[level], total)
+            total = combine(earlier.get(level), total)
             if level > 0 and subgroup.id() == 0:
                 publish(tree, level + 1, node >> _bits(), total)
     return prefix  # type: ignore[no-any-return]

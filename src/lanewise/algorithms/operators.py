@@ -15,17 +15,22 @@ def commutes(op: object, dtype: Any) -> bool:
     return not dtype.names and any(op is known for known in _COMMUTATIVE)
 
 
-def closed(op: Any, kind: Any) -> Any:
+def closed(op: Any) -> Any:
     """`op` from two values of a type to a third, and with the same bits wherever it is inlined."""
-    return lambda a, b: _apply(op, kind, a, b)
+    return lambda a, b: _apply(op, a, b)
+
+
+def by_segment(op: Any, merge_heads: Any) -> Any:
+    """`op` over pairs: the heads of segments in a stretch, and its values from the last head on, combined."""
+    return lambda a, b: (merge_heads(a[0], b[0]), b[1] if b[0] else _apply(op, a[1], b[1]))
 
 
 @lw.func(fuse=False)
-def _apply(op: Any, kind: Any, a: Any, b: Any) -> Any:
+def _apply(op: Any, a: Any, b: Any) -> Any:
     # Python's `min` and `max` are not associative with NaN.
     if op is min and isinstance(a, float):
         return b if b < a or b != b else a
     if op is max and isinstance(a, float):
         return b if a < b or b != b else a
     result = op(a, b)
-    return kind(result) if isinstance(a, int | float) else result
+    return type(a)(result) if isinstance(a, int | float) else result

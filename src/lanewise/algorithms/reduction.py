@@ -28,10 +28,10 @@ def reduce(x: AnyArray, op: Operator = operator.add, initial: Any = None) -> Any
         if initial is None and op is not operator.add:
             raise ValueError("reducing an empty array needs `initial`, unless `op` is operator.add")
         total = lw.asarray(np.zeros((), dtype) if initial is None else np.asarray(initial), device=device)
-        return arguments.like(x, total)  # type: ignore[no-any-return]
+        return arguments.like(x, total)
 
     tiling = tuning.tiling("reduce", device, dtype.itemsize)
-    kernel, constants = tuning.kernel(_reduce_kernel, tiling.threads), (op, commutes(op, dtype), tiling)
+    kernel, constants = tuning.kernel(_reduce_kernel, tiling), (op, commutes(op, dtype), tiling)
     if length > tiling.size:
         stretch = lw.cdiv(length, tiling.size * tiling.groups) * tiling.size
         partial = lw.empty(lw.cdiv(length, stretch), dtype, device)
@@ -39,7 +39,7 @@ def reduce(x: AnyArray, op: Operator = operator.add, initial: Any = None) -> Any
         source = partial
     total = lw.empty(1, dtype, device)
     kernel[1](source, total, lw.cdiv(len(source), tiling.size) * tiling.size, initial, *constants)
-    return arguments.like(x, total[0])  # type: ignore[no-any-return]
+    return arguments.like(x, total[0])
 
 
 def _reduce_kernel(
@@ -51,7 +51,7 @@ def _reduce_kernel(
     commutes: Const[bool],
     tiling: Const[Tiling],
 ) -> None:
-    combine = closed(op, x.dtype)
+    combine = closed(op)
     share = stretch // subgroup.count()
     start = lw.workgroup.id() * stretch + subgroup.id() * share
     parts = lw.shared(x.dtype, subgroup.count())

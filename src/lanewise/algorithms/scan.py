@@ -55,7 +55,7 @@ def segmented_scan(x: AnyArray, heads: AnyArray, op: Operator = operator.add) ->
         tiling = tuning.tiling("segmented_scan", device, dtype.itemsize, 4 * words)
         tiles = -(-length // tiling.size)
         states, epoch = borrow_states(tiles, words, device)
-        tuning.kernel(_segmented_kernel, tiling.threads)[tiles](source, flags, result, states, epoch, op, tiling)
+        tuning.kernel(_segmented_kernel, tiling)[tiles](source, flags, result, states, epoch, op, tiling)
     return arguments.like(x, result)
 
 
@@ -79,8 +79,8 @@ def _scan(given: object, x: lw.DeviceArray, op: Operator, initial: Any, out: Any
         states, epoch = borrow_states(tiles, count_words(dtype), device)
         launch = (states, epoch, op, commutes(op, dtype), tiling)
         if in_place:
-            tuning.kernel(_publish_totals, tiling.threads)[tiles](x, *launch)
-        tuning.kernel(_scan_kernel, tiling.threads)[tiles](x, result, initial, *launch)
+            tuning.kernel(_publish_totals, tiling)[tiles](x, *launch)
+        tuning.kernel(_scan_kernel, tiling)[tiles](x, result, initial, *launch)
     if isinstance(out, np.ndarray):
         out[...] = result.numpy()
     return arguments.like(given, result) if out is None else out

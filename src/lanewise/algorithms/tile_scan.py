@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import lanewise as lw
 from lanewise import Array, subgroup
 from lanewise.algorithms.lookback import look_back
-from lanewise.algorithms.tiles import combine_parts, fold, last_lane
+from lanewise.algorithms.tiles import (
+    combine_parts,
+    fold,
+    join,
+    lanes_below,
+    last_lane,
+    load_rows,
+    part_start,
+    run_starts,
+)
 from lanewise.algorithms.tuning import Tiling
 
 
@@ -29,7 +38,7 @@ class Stream(NamedTuple):
 
 
 def scan_tile(stream: Stream, tile: int, states: Array[Any], epoch: int, tiling: Tiling) -> None:
-    start = _part_start(tile, subgroup.id(), tiling)
+    start = part_start(tile, subgroup.id(), tiling)
     whole = stream.length - tile * tiling.size >= tiling.size
 
     def carry_into(part: Any) -> tuple[Any, bool]:
@@ -38,8 +47,8 @@ def scan_tile(stream: Stream, tile: int, states: Array[Any], epoch: int, tiling:
         prefix = look_back(
             states, tile, total, stream.op, lambda k: tile_total(stream, k, tiling), tiling.patience, epoch
         )
-        carry = _join(stream.op, (prefix, tile > 0), (before, subgroup.id() > 0))
-        return carry if stream.initial is None else _join(stream.op, (stream.initial, True), carry)
+        carry = join(stream.op, (prefix, tile > 0), (before, subgroup.id() > 0))
+        return carry if stream.initial is None else join(stream.op, (stream.initial, True), carry)
 
     if tiling.home == "registers":
         _scan_in_registers(stream, start, whole, carry_into, tiling)
@@ -52,50 +61,50 @@ def scan_tile(stream: Stream, tile: int, states: Array[Any], epoch: int, tiling:
 def tile_total(stream: Stream, tile: int, tiling: Tiling, together: bool = False) -> Any:
     """Of a whole tile, in the very order of its owner: by one subgroup, or by a workgroup `together`."""
     if together:
-        return combine_parts(
-            _part_total(stream, _part_start(tile, subgroup.id(), tiling), tiling), stream.op
-        )[1]
+        return combine_parts(_part_total(stream, part_start(tile, subgroup.id(), tiling), tiling), stream.op)[
+            1
+        ]
     total = stream.blank
     for part in range(subgroup.count()):
-        value = _part_total(stream, _part_start(tile, part, tiling), tiling)
+        value = _part_total(stream, part_start(tile, part, tiling), tiling)
         total = stream.op(total, value) if part else value
     return total
 
 
 def _scan_in_registers(stream: Stream, start: int, whole: bool, carry_into: Any, tiling: Tiling) -> None:
-    op, starts = stream.op, _run_starts(start, tiling)
+    op, starts = stream.op, run_starts(start, tiling.rows, tiling.run)
     scanned: Any = ()
     part = (stream.blank, False)
-    for run in _load_rows(stream, starts, whole, tiling):
+    for run in load_rows(stream.load, starts, tiling.run, whole):
         lanes = subgroup.inclusive_scan(fold(run, op), op)
-        scanned += (_scan_run(stream, _join(op, part, _lanes_below(lanes)), run),)
-        part = _join(op, part, (last_lane(lanes), True))
+        scanned += (_scan_run(stream, join(op, part, lanes_below(lanes)), run),)
+        part = join(op, part, (last_lane(lanes), True))
     carry = carry_into(part[0])
-    rows = [tuple([_join(op, carry, value)[0] for value in run]) for run in scanned]
+    rows = [tuple([join(op, carry, value)[0] for value in run]) for run in scanned]
     _store_rows(stream, starts, rows, whole)
 
 
 def _scan_in_shared(stream: Stream, start: int, whole: bool, carry_into: Any, tiling: Tiling) -> None:
     """Each lane scans one long run, so there is one scan across lanes and not one for every row."""
-    op, starts = stream.op, _run_starts(start, tiling)
+    op, starts = stream.op, run_starts(start, tiling.rows, tiling.run)
     staged = lw.shared(type(stream.blank), tiling.size)
-    part = _part_start(0, subgroup.id(), tiling)
-    places = _run_starts(part, tiling)
+    part = part_start(0, subgroup.id(), tiling)
+    places = run_starts(part, tiling.rows, tiling.run)
     own = [part + (subgroup.lane() * tiling.rows + row) * tiling.run for row in range(tiling.rows)]
 
     def fetch(place: int) -> Any:
         return tuple(lw.load_vector(staged, place, tiling.run))
 
-    for place, run in zip(places, _load_rows(stream, starts, whole, tiling), strict=True):
+    for place, run in zip(places, load_rows(stream.load, starts, tiling.run, whole), strict=True):
         lw.store_vector(staged, place, run)
     subgroup.barrier()
     lanes = subgroup.inclusive_scan(fold([fold(fetch(place), op) for place in own], op), op)
-    below = _lanes_below(lanes)
-    carry = _join(op, carry_into(lanes), below)
+    below = lanes_below(lanes)
+    carry = join(op, carry_into(lanes), below)
     for place in own:
         run = fetch(place)
         lw.store_vector(staged, place, tuple([value for value, _ in _scan_run(stream, carry, run)]))
-        carry = _join(op, carry, (fold(run, op), True))
+        carry = join(op, carry, (fold(run, op), True))
     subgroup.barrier()
     _store_rows(stream, starts, [fetch(place) for place in places], whole)
 
@@ -109,11 +118,11 @@ def _scan_in_cache(stream: Stream, start: int, whole: bool, carry_into: Any, til
         first = start + row * width + subgroup.lane() * tiling.run
         run = stream.load(first, tiling.run, whole)
         lanes = subgroup.inclusive_scan(fold(run, op), op)
-        scanned = _scan_run(stream, _join(op, carry, _lanes_below(lanes)), run)
+        scanned = _scan_run(stream, join(op, carry, lanes_below(lanes)), run)
         if not whole:
             subgroup.barrier()  # Spare lanes have read the last element, which another may now overwrite.
         stream.store(first, tuple([value for value, _ in scanned]), whole)
-        carry = _join(op, carry, (last_lane(lanes), True))
+        carry = join(op, carry, (last_lane(lanes), True))
 
 
 def _part_total(stream: Stream, start: int, tiling: Tiling) -> Any:
@@ -135,33 +144,8 @@ def _scan_run(stream: Stream, carry: Any, run: Any) -> Any:
     """A tuple of values that may be absent."""
     scanned: Any = (carry,)
     for value in run:
-        scanned += (_join(stream.op, scanned[-1], (value, True)),)
+        scanned += (join(stream.op, scanned[-1], (value, True)),)
     return scanned[1:] if stream.initial is None else scanned[:-1]
-
-
-def _join(op: Any, earlier: Any, later: Any) -> Any:
-    (a, has_a), (b, has_b) = earlier, later
-    return (op(a, b) if has_a else b) if has_b else a, has_a or has_b
-
-
-def _lanes_below(scanned: Any) -> Any:
-    return subgroup.shuffle(scanned, subgroup.lane() - 1 & subgroup.size() - 1), subgroup.lane() > 0
-
-
-def _part_start(tile: int, part: int, tiling: Tiling) -> int:
-    return tile * tiling.size + part * (tiling.size // subgroup.count())
-
-
-def _run_starts(start: int, tiling: Tiling) -> Any:
-    first = start + subgroup.lane() * tiling.run
-    return [first + row * subgroup.size() * tiling.run for row in range(tiling.rows)]
-
-
-def _load_rows(stream: Stream, starts: Any, whole: bool, tiling: Tiling) -> Any:
-    # One branch around all the loads, so that they are in flight together.
-    if whole:
-        return tuple([stream.load(start, tiling.run, True) for start in starts])
-    return tuple([stream.load(start, tiling.run, False) for start in starts])
 
 
 def _store_rows(stream: Stream, starts: Any, rows: Any, whole: bool) -> None:

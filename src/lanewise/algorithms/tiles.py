@@ -5,7 +5,30 @@ from __future__ import annotations
 from typing import Any
 
 import lanewise as lw
-from lanewise import Array, subgroup
+from lanewise import Array, subgroup, u32
+from lanewise.algorithms.tuning import Tiling
+from lanewise.algorithms.words import board
+
+
+def part_start(tile: int, part: int, tiling: Tiling) -> int:
+    return tile * tiling.size + part * part_size(tiling)
+
+
+def part_size(tiling: Tiling) -> int:
+    return tiling.size // subgroup.count()
+
+
+def run_starts(start: int, rows: int, run: int) -> Any:
+    """Where this lane's run starts in each row."""
+    first = start + subgroup.lane() * run
+    return [first + row * subgroup.size() * run for row in range(rows)]
+
+
+def load_rows(load: Any, starts: Any, run: int, whole: bool) -> Any:
+    # One branch around all the loads, so that they are in flight together.
+    if whole:
+        return tuple([load(start, run, True) for start in starts])
+    return tuple([load(start, run, False) for start in starts])
 
 
 def load_run(x: Array[Any], start: int, length: int, whole: bool) -> Any:
@@ -26,11 +49,27 @@ def store_run(out: Array[Any], start: int, values: Any, whole: bool) -> None:
         lw.store_vector(out, start, values)
 
 
+def store_i64(out: Array[u32], index: int, value: Any) -> None:
+    """Into an `i64` array that is viewed as words, since not every device has the type."""
+    lw.store_vector(out, 2 * index, (u32(value), u32(value >> 32)))
+
+
 def fold(values: Any, op: Any) -> Any:
     total = values[0]
     for value in values[1:]:
         total = op(total, value)
     return total
+
+
+def join(op: Any, earlier: Any, later: Any) -> Any:
+    """Combines two pairs of a value and whether it is there."""
+    (a, has_a), (b, has_b) = earlier, later
+    return (op(a, b) if has_a else b) if has_b else a, has_a or has_b
+
+
+def lanes_below(scanned: Any) -> Any:
+    """From a subgroup's inclusive scan: the total of the lower lanes, and whether there are any."""
+    return subgroup.shuffle(scanned, subgroup.lane() - 1 & subgroup.size() - 1), subgroup.lane() > 0
 
 
 def last_lane(value: Any) -> Any:
@@ -41,12 +80,12 @@ def combine_parts(part: Any, op: Any) -> tuple[Any, Any]:
     """From each subgroup's total in its last lane: the total of those before this one, and that of all."""
     if subgroup.count() == 1:
         return part, last_lane(part)
-    parts = lw.shared(type(part), subgroup.count())
+    parts = board(part, subgroup.count())
     if subgroup.lane() == subgroup.size() - 1:
-        parts[subgroup.id()] = part
+        parts.put(subgroup.id(), part)
     lw.workgroup.barrier()
-    before = total = parts[0]
+    before = total = parts.get(0)
     for other in range(1, subgroup.count()):
         before = total if other == subgroup.id() else before
-        total = op(total, parts[other])
+        total = op(total, parts.get(other))
     return before, total

@@ -25,32 +25,53 @@ class Tuning(NamedTuple):
     """How many times the look-back polls before it does a missing tile's work itself."""
     waves: int = 1
     """Workgroups for each processor, in algorithms that divide their input evenly."""
+    counters: int = 0
+    """The most that a histogram keeps in shared memory."""
+    lookahead: int = 1
+    """How many tiles the sort's look-back polls at once."""
+    occupancy: int | None = None
+    """As `lw.kernel` takes it."""
 
+
+_CUDA = {
+    "scan": Tuning(256, 44, home="shared"),
+    "segmented_scan": Tuning(256, 48),
+    "reduce": Tuning(256, 16, waves=32),
+    "select": Tuning(256, 44, home="shared", occupancy=4),
+    "reduce_by_key": Tuning(256, 40, home="shared"),
+    "histogram": Tuning(1024, 16, waves=2, counters=8192),
+    "sort": Tuning(256, 28, 0, "shared", lookahead=4, occupancy=3),
+    "sort_by_key": Tuning(256, 20, 0, "shared", lookahead=4, occupancy=3),
+    "transpose_bits": Tuning(256, 8),
+}
+_SPIRV = _CUDA | {"scan": Tuning(256, 48)}
 
 TABLE: dict[str, dict[str, Tuning]] = {
-    "cuda": {
-        "scan": Tuning(256, 44, home="shared"),
-        "reduce": Tuning(256, 16, waves=32),
-    },
-    "spirv": {
-        "scan": Tuning(256, 48),
-        "reduce": Tuning(256, 16, waves=32),
-    },
-    "wgsl": {
-        "scan": Tuning(256, 48),
-        "reduce": Tuning(256, 16, waves=32),
-    },
-    "opencl": {
-        "scan": Tuning(256, 44, home="shared"),
-        "reduce": Tuning(256, 16, waves=32),
-    },
+    "cuda": _CUDA,
+    "spirv": _SPIRV,
+    "wgsl": dict(_SPIRV),
+    "opencl": dict(_CUDA),
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
+        "segmented_scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "reduce": Tuning(1, 4, 0, waves=8),
+        "select": Tuning(1, 1024, 0, "cache", patience=4096),
+        "reduce_by_key": Tuning(1, 1024, 0, "cache", patience=4096),
+        "histogram": Tuning(1, 1, 0, waves=4, counters=1 << 16),
+        "sort": Tuning(1, 1024, 0, "cache", patience=1 << 15),
+        "sort_by_key": Tuning(1, 1024, 0, "cache", patience=1 << 15),
+        "transpose_bits": Tuning(64, 4),
     },
     "check": {
-        "scan": Tuning(16, 4, 8, patience=2),
+        "scan": Tuning(128, 4, 8, patience=2),
+        "segmented_scan": Tuning(16, 4, 8, patience=2),
         "reduce": Tuning(16, 4, 8, waves=2),
+        "select": Tuning(16, 4, 8, "shared", patience=2),
+        "reduce_by_key": Tuning(16, 8, 8, "shared", patience=2),
+        "histogram": Tuning(64, 4, 8, counters=1024),
+        "sort": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
+        "sort_by_key": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
+        "transpose_bits": Tuning(32, 4),
     },
 }
 
@@ -67,33 +88,61 @@ class Tiling(NamedTuple):
     patience: int
     groups: int
     """How many workgroups fill the device."""
+    counters: int
+    lookahead: int
+    occupancy: int | None
 
 
 @functools.cache
-def tiling(algorithm: str, device: lw.Device, itemsize: int, held: int = 0) -> Tiling:
-    """For elements of `itemsize` bytes, of each of which the algorithm holds `held` bytes if that is more."""
-    target = device.runtime.target
+def tiling(
+    algorithm: str, device: lw.Device, itemsize: int, held: int = 0, beside: int = 0, packed: bool = False
+) -> Tiling:
+    """For loads of elements of `itemsize` bytes.
+
+    The algorithm holds `held` bytes of each, if that is more, and each subgroup has `beside` bytes more.
+    Narrow elements take a word each unless they stay `packed`.
+    """
+    target, lanes = device.runtime.target, device.subgroup_size
     tuning = TABLE[target.name][algorithm]
-    threads = max(min(tuning.threads, target.max_workgroup), device.subgroup_size)
+    threads = max(min(tuning.threads, target.max_workgroup), lanes)
+    room = target.max_shared_bytes - _RESERVED_BYTES
+    if beside:
+        threads = min(threads, lanes << (room // (3 * beside)).bit_length() - 1)
+        room -= (threads // lanes + 4) * beside
     words, element = tuning.words, lw.cdiv(max(itemsize, held), 4)
-    room = (target.max_shared_bytes - _RESERVED_BYTES) // (4 * threads)
+    words *= max(4 // itemsize, 1) if packed and tuning.access else 1
     home = "cache" if element > _MAX_HELD_WORDS else tuning.home
-    if home == "shared":
-        words, home = min(words, room), home if room >= element else "registers"
+    if tuning.home != "registers":
+        threads = max(min(threads, 1 << max(room // (4 * element), 1).bit_length() - 1), lanes)
+        words = min(words, room // (4 * threads))
     run = max(min(tuning.access // itemsize, words // element), 1)
     rows = max(words // (run * element), 1)
-    groups = tuning.waves * device.runtime.processors
-    return Tiling(threads, rows, run, threads * rows * run, home, tuning.patience, groups)
+    groups, counters = (
+        tuning.waves * device.runtime.processors,
+        min(tuning.counters, target.max_shared_bytes // 4),
+    )
+    return Tiling(
+        threads,
+        rows,
+        run,
+        threads * rows * run,
+        home,
+        tuning.patience,
+        groups,
+        counters,
+        tuning.lookahead,
+        tuning.occupancy,
+    )
 
 
-_RESERVED_BYTES = 1024
+_RESERVED_BYTES = 2048
 """Of shared memory, for what subgroups tell each other."""
 _MAX_HELD_WORDS = 8
 
 
 @functools.cache
-def kernel(function: Callable[..., None], threads: int) -> lw.Kernel[...]:
-    return lw.kernel(function, workgroup=threads, checked=False)
+def kernel(function: Callable[..., None], tiling: Tiling) -> lw.Kernel[...]:
+    return lw.kernel(function, workgroup=tiling.threads, checked=False, occupancy=tiling.occupancy)
 
 
 @contextmanager

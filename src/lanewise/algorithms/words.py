@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import lanewise as lw
-from lanewise import u32, u64
+from lanewise import Array, u32, u64
 
 UNSIGNED = {1: lw.u8, 2: lw.u16, 4: u32, 8: u64}
 
@@ -40,6 +40,8 @@ def from_words(words: Any, like: Any) -> Any:
         for member in members:
             built += (from_words(words, member),)
             words = words[len(to_words(member)) :]
+        if isinstance(like, tuple):
+            return built
         return lw.Vector(*built) if isinstance(like, lw.Vector) else kind(*built)
     if isinstance(like, bool):
         return words[0] != 0
@@ -52,7 +54,30 @@ def zero(kind: Any) -> Any:
     return from_words((u32(0),) * len(to_words(like)), like)
 
 
+class Board(NamedTuple):
+    """Shared memory for values of any type, tuples too, that are like one."""
+
+    words: Array[u32]
+    like: Any
+
+    def get(self, index: int) -> Any:
+        return self.get_run(index, 1)[0]
+
+    def get_run(self, start: int, length: int) -> Any:
+        count = len(to_words(self.like))
+        words = tuple(lw.load_vector(self.words, start * count, length * count))
+        return [from_words(words[k * count : (k + 1) * count], self.like) for k in range(length)]
+
+    def put(self, index: int, value: Any) -> None:
+        words = to_words(value)
+        lw.store_vector(self.words, index * len(words), words)
+
+
+def board(like: Any, length: int) -> Board:
+    return Board(lw.shared(u32, length * len(to_words(like))), like)
+
+
 def _members(value: Any) -> Any:
-    if isinstance(value, lw.Vector):
+    if isinstance(value, (tuple, lw.Vector)):
         return tuple(value)
     return tuple([getattr(value, name) for name in np.dtype(type(value)).names or ()])

@@ -1,0 +1,156 @@
+"""Stable compaction in one pass."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import Array, Const, subgroup, u32
+from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms.arguments import AnyArray
+from lanewise.algorithms.keys import load_with_heads
+from lanewise.algorithms.lookback import borrow_states, look_back
+from lanewise.algorithms.packing import batches, rank_rows, report_count, spread
+from lanewise.algorithms.tiles import (
+    combine_parts,
+    load_rows,
+    load_run,
+    part_size,
+    part_start,
+    run_starts,
+    store_i64,
+)
+from lanewise.algorithms.tuning import Tiling
+from lanewise.algorithms.words import count_words
+
+Predicate = Callable[[Any], object]
+
+
+def select(x: AnyArray, predicate: Predicate) -> AnyArray:
+    """The elements for which `predicate` holds, in their order."""
+    source = arguments.vector(x, "x")
+    arguments.function(predicate, "predicate")
+    kept = lw.empty(source.shape, source.dtype, source.device)
+    return arguments.like(x, arguments.first(kept, _compact(source, predicate, kept)))
+
+
+def select_indices(x: AnyArray, predicate: Predicate) -> AnyArray:
+    """The indices of the elements for which `predicate` holds, ascending."""
+    source = arguments.vector(x, "x")
+    arguments.function(predicate, "predicate")
+    kept = lw.empty(source.shape, np.int64, source.device)
+    return arguments.like(x, arguments.first(kept, _compact(source, predicate, kept.view(u32), indices=True)))
+
+
+def partition(x: AnyArray, predicate: Predicate) -> tuple[AnyArray, AnyArray]:
+    """The elements for which `predicate` holds, and the rest, each in their order."""
+    source = arguments.vector(x, "x")
+    arguments.function(predicate, "predicate")
+    kept, rest = (lw.empty(source.shape, source.dtype, source.device) for _ in range(2))
+    count = _compact(source, predicate, kept, rest)
+    kept, rest = arguments.first(kept, count), arguments.first(rest, len(source) - count)
+    return arguments.like(x, kept), arguments.like(x, rest)
+
+
+def unique(sorted_keys: AnyArray) -> AnyArray:
+    """The first of each run of equal keys. NaNs count as equal, as in `numpy.unique`."""
+    source = arguments.numbers(sorted_keys, "sorted_keys")
+    kept = lw.empty(source.shape, source.dtype, source.device)
+    return arguments.like(sorted_keys, arguments.first(kept, _compact(source, None, kept)))
+
+
+def _compact(
+    x: lw.DeviceArray,
+    predicate: Predicate | None,
+    kept: lw.DeviceArray,
+    rest: lw.DeviceArray | None = None,
+    indices: bool = False,
+) -> int:
+    """Waits, and gives the number that were kept. With no predicate, those are the heads of runs."""
+    (length,), device = x.shape, x.device
+    if not length:
+        return 0
+    tiling = tuning.tiling("select", device, x.dtype.itemsize, 4 * count_words(x.dtype))
+    tiles, counter = -(-length // tiling.size), arguments.counter(length)
+    states, epoch = borrow_states(tiles, count_words(counter), device)
+    count = lw.empty(2, u32, device)
+    kernel = tuning.kernel(_compact_kernel, tiling)
+    kernel[tiles](x, kept, rest, count, states, epoch, predicate, indices, counter.type, tiling)
+    return arguments.read_count(count)
+
+
+def _compact_kernel(
+    x: Array[Any],
+    kept: Array[Any],
+    rest: Any,
+    total: Array[u32],
+    states: Array[Any],
+    epoch: int,
+    predicate: Const[Any],
+    indices: Const[bool],
+    counter: Const[Any],
+    tiling: Const[Tiling],
+) -> None:
+    def load(start: int, count: int, whole: bool) -> Any:
+        """A run, and a word with a bit for each element that is kept."""
+        if predicate is None:
+            values, flags = load_with_heads(x, start, count, whole)
+        else:
+            values = load_run(x, start, count, whole)
+            flags = [bool(predicate(value)) for value in values]
+        bits = sum([u32(flag) << k for k, flag in enumerate(flags)])
+        return values, bits if whole else bits & (u32(1) << min(max(len(x) - start, 0), count)) - 1
+
+    def recount(tile: int) -> Any:
+        count = u32(0)
+        for row in range(tiling.size // subgroup.size()):
+            count += load(tile * tiling.size + row * subgroup.size() + subgroup.lane(), 1, True)[1]
+        return counter(subgroup.sum(count))
+
+    tile = lw.workgroup.id()
+    start = part_start(tile, subgroup.id(), tiling)
+    staged = lw.shared(u32 if indices else x.dtype, (subgroup.count(), part_size(tiling)))[subgroup.id()]
+    count = _stage(load, start, len(x), staged, indices, tiling)
+
+    before, in_tile = combine_parts(u32(count), operator.add)
+    prefix = look_back(states, tile, counter(in_tile), operator.add, recount, tiling.patience, epoch)
+    first = (int(prefix) if tile else 0) + (int(before) if subgroup.id() else 0)
+
+    def keep(k: int) -> None:
+        if indices:
+            store_i64(kept, first + k, start + int(staged[k]))
+        else:
+            kept[first + k] = staged[k]
+
+    def reject(k: int) -> None:
+        rest[start - first + k] = staged[len(staged) - 1 - k]
+
+    spread(first, count, keep)
+    if rest is not None:
+        spread(start - first, min(len(staged), len(x) - start) - count, reject)
+    report_count(total, first + count)
+
+
+def _stage(load: Any, start: int, length: int, staged: Array[Any], indices: bool, tiling: Tiling) -> int:
+    """Packs what a part keeps from the front of `staged` on, and the rest from the back. Gives the count.
+
+    Storing the rest even where nobody wants it spares a branch for each element.
+    """
+    steps, rows = batches(tiling)
+    count, stride = 0, rows * subgroup.size() * tiling.run
+    for step in range(steps if steps == 1 else min(steps, lw.cdiv(length - start, stride))):
+        places = run_starts(step * stride, rows, tiling.run)
+        whole = length - lw.workgroup.id() * tiling.size >= tiling.size
+        loaded = load_rows(load, [start + place for place in places], tiling.run, whole)
+        ranks, count = rank_rows([lw.popcount(bits) for _, bits in loaded], tiling.run, count)
+        for place, front, (values, bits) in zip(places, ranks, loaded, strict=True):
+            back = len(staged) - 1 - place
+            for k, value in enumerate(values):
+                keeps = bits >> k & 1 != 0
+                staged[u32(front if keeps else front + back - k)] = u32(place + k) if indices else value
+                front += keeps
+    return count

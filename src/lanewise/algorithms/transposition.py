@@ -1,0 +1,57 @@
+"""Transposing matrices of 32 by 32 bits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import Array, Const, subgroup, u32
+from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms.arguments import AnyArray
+from lanewise.algorithms.tiles import load_rows, load_run, part_start, run_starts, store_run
+from lanewise.algorithms.tuning import Tiling
+
+_LOW_HALVES = {16: 0x0000FFFF, 8: 0x00FF00FF, 4: 0x0F0F0F0F, 2: 0x33333333, 1: 0x55555555}
+"""By width: the lower block of each pair of blocks of so many bits."""
+
+
+def transpose_bits(x: AnyArray) -> AnyArray:
+    """Bit `j` of `result[m, i]` is bit `i` of `x[m, j]`, where bit 0 is the least."""
+    source = arguments.on_device(x, "x")
+    if source.dtype != np.uint32:
+        raise TypeError(f"`x` must hold uint32, not {source.dtype}")
+    if source.shape[1:] != (32,):
+        raise ValueError(f"`x` must have the shape (n, 32), not {source.shape}")
+    result = lw.empty(source.size, u32, source.device)
+    tiling = tuning.tiling("transpose_bits", source.device, 4)
+    # One subgroup must hold a whole matrix.
+    run = max(tiling.run, 32 // source.device.subgroup_size)
+    tiling = tiling._replace(run=run, size=tiling.size // tiling.run * run)
+    kernel = tuning.kernel(_transpose_kernel, tiling)
+    kernel[lw.cdiv(source.size, tiling.size)](source.reshape(-1) if source.size else result, result, tiling)
+    return arguments.like(x, result.reshape(source.shape))
+
+
+def _transpose_kernel(x: Array[u32], out: Array[u32], tiling: Const[Tiling]) -> None:
+    starts = run_starts(part_start(lw.workgroup.id(), subgroup.id(), tiling), tiling.rows, tiling.run)
+    whole = len(x) - lw.workgroup.id() * tiling.size >= tiling.size
+    runs = load_rows(lambda start, count, whole: load_run(x, start, count, whole), starts, tiling.run, whole)
+    for start, words in zip(starts, runs, strict=True):
+        for width in _LOW_HALVES:
+            words = tuple([_swap_blocks(words, k, width) for k in range(len(words))])
+        if start < len(x):
+            store_run(out, start, words, True)
+
+
+def _swap_blocks(words: Any, k: int, width: int) -> u32:
+    """Row `k` of this lane's, after trading its off-diagonal blocks with the row that is `width` away."""
+    if width < len(words):
+        other, is_upper = words[k ^ width], k & width != 0
+    else:
+        apart = width // len(words)
+        other, is_upper = subgroup.shuffle_xor(words[k], apart), subgroup.lane() & apart != 0
+    turn = u32(32 - width if is_upper else width)
+    stays = ~u32(_LOW_HALVES[width]) if is_upper else u32(_LOW_HALVES[width])
+    return words[k] & stays | (other << turn | other >> 32 - turn) & ~stays  # type: ignore[no-any-return]
