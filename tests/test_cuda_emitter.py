@@ -59,7 +59,7 @@ def is_conversion(op, source, result):
         return False
     match op:
         case "saturate":
-            return result.is_integer
+            return result.is_integer and result.bits >= 32
         case "bitcast":
             return source.size == result.size and source.is_float != result.is_float and source is not BOOL
         case "from_words":

@@ -78,5 +78,11 @@ BACKENDS = (
 )
 """In the order that `auto` prefers."""
 
+EXPORTS = (
+    Backend("", "hip", "runtime.hip", "emit.clike.hip", assembles=True, entry_point="lanewise_main"),
+    Backend("", "hlsl", "runtime.dxc", "emit.clike.hlsl", assembles=True),
+)
+"""Targets that have no device."""
+
 BY_DEVICE = {backend.device: backend for backend in BACKENDS}
-BY_TARGET = {backend.target: backend for backend in BACKENDS if backend.emitter_module}
+BY_TARGET = {backend.target: backend for backend in BACKENDS + EXPORTS if backend.emitter_module}

@@ -48,9 +48,6 @@ for _float in FLOATS.split():
         _row("convert saturate", _float, _cvt, to=_type)
         if "64" in _float + _type:
             _row("saturate", _float, _cvt.format("nan_to_zero({0})"), to=_type)
-    for _type, _low, _high in (("i8", -128, 127), ("u8", 0, 255), ("i16", -32768, 32767), ("u16", 0, 65535)):
-        _clamp = f"{{R}}(min(max(cvt_rzi_s32_{_float}(nan_to_zero({{0}})), {_low}), {_high}))"
-        _row("saturate", _float, _clamp, to=_type)
 TABLE.helpers["nan_to_zero"] = (
     "template <class T> __device__ inline T nan_to_zero(T x) { return x == x ? x : 0; }"
 )
