@@ -26,6 +26,7 @@ from lanewise.machine import FEATURES
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*features): skip on a device that lacks one of the features")
     config.addinivalue_line("markers", "heavy: too much work for the `check` device, which is an interpreter")
+    config.addinivalue_line("markers", "every_driver: run even where only a share of the suite is")
     os.environ.setdefault("LANEWISE_VERIFY", "1")
     os.environ.pop("LANEWISE_DEVICE", None)
     cache = os.environ["LANEWISE_CACHE"] = tempfile.mkdtemp(prefix="lanewise-cache-")
@@ -44,6 +45,10 @@ def device_names():
 
 @functools.cache
 def open_device(spec):
+    if spec == "hlsl":
+        from hlsl_device import open_hlsl
+
+        return open_hlsl()
     name, *modifiers = spec.split("+")
     options = {}
     for modifier in modifiers:

@@ -6,6 +6,7 @@ LANEWISE_TEST_PROGRAMS is how many each device runs.
 import json
 import os
 import runpy
+import zlib
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from lanewise.conformance.programs import Program, generate
 from lanewise.conformance.shrink import shrink
 
 PROGRAMS = int(os.environ.get("LANEWISE_TEST_PROGRAMS", 20))
-CHUNKS = [range(start, min(start + 10, PROGRAMS)) for start in range(0, PROGRAMS, 10)]
+CHUNKS = [range(start, min(start + 5, PROGRAMS)) for start in range(0, PROGRAMS, 5)]
 
 
 def assert_right(seeds, device):
@@ -29,6 +30,12 @@ def assert_right(seeds, device):
 @pytest.mark.parametrize("seeds", CHUNKS, ids=lambda seeds: seeds.start)
 def test_random_divergent_programs(device, seeds):
     assert_right(seeds, device)
+
+
+@pytest.mark.every_driver
+def test_a_few_more_for_each_kind_of_subgroup(device):
+    first = zlib.crc32(f"{device.subgroup_size} {device._executor.target.subgroups}".encode())
+    assert_right(range(first, first + 4), device)
 
 
 @pytest.mark.parametrize("size", [4, 8, 16, 32, 64])

@@ -71,6 +71,7 @@ def may_flush(data, target):
 
 
 @pytest.mark.parametrize("traits", [(), ("words_only", "word_pairs")], ids=["as it is", "only words"])
+@pytest.mark.every_driver
 @np.errstate(all="ignore")
 def test_ops_mean_what_the_table_says(device, traits):
     if device.runtime.target.name != "spirv":

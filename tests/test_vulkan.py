@@ -1,5 +1,6 @@
 """What is particular to Vulkan drivers: their limits, their faults and their failures."""
 
+import contextlib
 import dataclasses
 import os
 import subprocess
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import Array, Vector, f16, f32, i32, u8, u32
+from lanewise import Array, Ptr, Vector, f16, f32, i32, u8, u32
 from lanewise.runtime.vulkan import hardware, loader, targets, vk
 
 
@@ -37,6 +38,7 @@ def failure_in_new_process(code, **environment):
     return done.stderr.splitlines()[-1]
 
 
+@pytest.mark.every_driver
 def test_a_load_that_no_lane_reaches_is_not_made(vulkan):
     @lw.kernel(workgroup=16, checked=False)
     def guarded(x: Array[i32], far: int, out: Array[i32]):
@@ -51,6 +53,37 @@ def test_a_load_that_no_lane_reaches_is_not_made(vulkan):
     for far in (2**28 + 1, 2**29 + 2**27, 2**31 - 1):
         guarded[1](np.zeros(16, np.int32), far, out)
     assert (out == 7).all()
+
+
+@lw.struct
+class Link:
+    value: i32
+    tag: u8
+    next: Ptr["Link"]
+
+
+@pytest.mark.every_driver
+@pytest.mark.parametrize("traits", [(), ("words_only", "word_pairs")], ids=["as it is", "only words"])
+def test_a_pointer_that_is_the_same_in_all_lanes_is_followed_only_where_it_is_not_null(vulkan, traits):
+    @lw.kernel(workgroup=16, checked=False)
+    def walk(heads: Array[Ptr[Link]], which: int, out: Array[i32]):
+        link, total = heads[which], 0
+        while link is not None:
+            total += link.value * link.tag
+            link = link.next
+        if link is not None:
+            total = link.value
+        out[lw.global_id()] = total
+
+    device, chain = with_traits(vulkan, *traits), np.zeros(3, Link)
+    links, out = lw.empty(3, Link, device=device), np.ones(16, np.int32)
+    chain["value"], chain["tag"] = (1, 10, 100), (2, 3, 4)
+    chain["next"] = links[1:].address, links[2:].address, 0
+    links[:] = chain
+    heads = lw.asarray(np.array([0, links.address], np.uint64), device=device)
+    for which, right in enumerate((0, 432)):
+        walk[1](heads, which, out)
+        assert (out == right).all()
 
 
 @lw.kernel(workgroup=8)
@@ -73,6 +106,7 @@ def churn_until_return(outer: Array[i32], inner: int, out: Array[u32]):
 
 
 @pytest.mark.parametrize("kernel", [churn, churn_until_return], ids=["nested", "return"])
+@pytest.mark.every_driver
 def test_long_loops_give_the_right_answer_or_an_error(vulkan, kernel):
     states = [1]
     for _ in range(200_000):
@@ -88,6 +122,7 @@ def test_long_loops_give_the_right_answer_or_an_error(vulkan, kernel):
             assert out.tolist() == [states[count * inner] for count in counts.tolist()]
 
 
+@pytest.mark.every_driver
 def test_ballots_in_a_loop_whose_only_exit_is_a_divergent_break(vulkan):
     @lw.kernel(workgroup=64)
     def count_company(leave_at: Array[i32], seen: Array[i32]):
@@ -120,6 +155,7 @@ def test_a_long_chain_of_branches(vulkan, arms, tmp_path):
     np.testing.assert_array_equal(out, np.argsort(x))
 
 
+@pytest.mark.every_driver
 def test_a_loop_of_many_branches_compiles(vulkan):
     @lw.kernel(workgroup=64, checked=False)
     def count_bits(x: Array[u32], counts: Array[i32]):
@@ -133,6 +169,7 @@ def test_a_loop_of_many_branches_compiles(vulkan):
     assert counts.tolist() == [(x >> bit % 32 & 1).sum() for bit in range(64)]
 
 
+@pytest.mark.every_driver
 def test_subgroups_may_pass_different_numbers_of_their_own_barriers(vulkan):
     @lw.kernel(workgroup=128)
     def rotate(x: Array[i32]):
@@ -202,6 +239,7 @@ def test_halves_round_once_at_every_tie(vulkan, dtype):
         assert (np.signbit(out) == np.signbit(x))[x == x].all()
 
 
+@pytest.mark.every_driver
 def test_arguments_past_the_push_constants_are_each_launch_s_own(vulkan):
     @lw.kernel(workgroup=1)
     def total(values: Vector[i32, 100], row: int, out: Array[i32]):
@@ -245,6 +283,15 @@ def test_an_allocation_past_the_maximum_says_what_that_is(vulkan):
     largest = vulkan.runtime._device.memory.largest
     with pytest.raises(MemoryError, match=f"at most {largest:,}. Split"):
         lw.empty(largest + 1, u8)
+
+
+def test_the_validation_layer_is_listening_when_asked_for(vulkan, capfd, pytestconfig):
+    if not pytestconfig.pluginmanager.has_plugin("vulkan_validation"):
+        pytest.skip("it was not asked for")
+    api = vulkan.runtime._device.api
+    with contextlib.suppress(lw.DeviceError):
+        api.DestroyBuffer(api.create("CreateBuffer", vk.BufferCreateInfo(size=16, usage=0)), None)
+    assert "Validation Error" in "".join(capfd.readouterr())
 
 
 def test_no_loader(vulkan):
