@@ -43,6 +43,12 @@ def open_gpu(index: int) -> Any:
         return adapter.request_device_sync(required_features=sorted(_WANTED & adapter.features))
 
 
+def tick_nanoseconds(gpu: Any) -> float:
+    """Of timestamps, which `wgpu` leaves in the driver's own unit."""
+    native = import_module("wgpu.backends.wgpu_native._ffi").lib
+    return float(native.wgpuQueueGetTimestampPeriod(gpu.queue._internal))
+
+
 def describe(adapter: Any) -> str:
     return f"{adapter.info['device']}, {adapter.info['backend_type']} {adapter.info['description']}".strip()
 

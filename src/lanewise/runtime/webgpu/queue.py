@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from lanewise.dtypes import round_up
+from lanewise.runtime.webgpu import driver
 
 MAX_BLOCK = 16 * 1024
 """Bytes of arguments, which every device can bind as a uniform buffer."""
@@ -100,7 +101,7 @@ class Queue:
             self.wait()
             return perf_counter() - began
         stamps = self.gpu.create_query_set(type="timestamp", count=2)
-        nanoseconds = self.gpu.create_buffer(size=16, usage="QUERY_RESOLVE|COPY_SRC")
+        ticks = self.gpu.create_buffer(size=16, usage="QUERY_RESOLVE|COPY_SRC")
 
         def stamp(index: int) -> None:
             with self.commands() as encoder:
@@ -116,9 +117,9 @@ class Queue:
             self._batching = False
             self.wait()
         with self.commands() as encoder:
-            encoder.resolve_query_set(stamps, 0, 2, nanoseconds, 0)
-        start, end = self.gpu.queue.read_buffer(nanoseconds).cast("Q")
-        return float(end - start) / 1e9
+            encoder.resolve_query_set(stamps, 0, 2, ticks, 0)
+        start, end = self.gpu.queue.read_buffer(ticks).cast("Q")
+        return float(end - start) * driver.tick_nanoseconds(self.gpu) / 1e9
 
     def _bind(self, pipeline: Pipeline, buffers: Sequence[Any]) -> Any:
         key = (pipeline, *buffers)
