@@ -138,9 +138,11 @@ def take_tickets(memory: Array[i32]):
 
 
 def test_a_search_past_its_limit_is_inconclusive():
-    with pytest.raises(lw.CheckError, match="max_states=20 ") as raised:
-        with lw.device("check", exhaustive=True, max_states=20):
-            take_tickets[3](np.zeros(4, np.int32))
+    with (
+        pytest.raises(lw.CheckError, match="max_states=20 ") as raised,
+        lw.device("check", exhaustive=True, max_states=20),
+    ):
+        take_tickets[3](np.zeros(4, np.int32))
     assert raised.value.kind == "inconclusive"
 
 
@@ -204,9 +206,11 @@ def test_the_search_finds_a_race_that_only_a_failed_poll_makes():
             while lw.atomic.load(flags[0], order="acquire") == 0:
                 assert data[0] == 0
 
-    with pytest.raises(lw.CheckError, match="Schedule") as raised:
-        with lw.device("check", progress="fair", exhaustive=True):
-            peek[2](np.zeros(2, np.int32), np.zeros(1, np.int32))
+    with (
+        pytest.raises(lw.CheckError, match="Schedule") as raised,
+        lw.device("check", progress="fair", exhaustive=True),
+    ):
+        peek[2](np.zeros(2, np.int32), np.zeros(1, np.int32))
     assert raised.value.kind == "race"
 
 

@@ -39,7 +39,7 @@ _CUDA = {
     "reduce": Tuning(256, 16, waves=32),
     "select": Tuning(256, 44, home="shared", occupancy=4),
     "reduce_by_key": Tuning(256, 40, home="shared"),
-    "histogram": Tuning(1024, 16, waves=2, counters=8192),
+    "histogram": Tuning(1024, 16, waves=2, counters=8192, occupancy=2),
     "sort": Tuning(256, 28, 0, "shared", lookahead=4, occupancy=3),
     "sort_by_key": Tuning(256, 20, 0, "shared", lookahead=4, occupancy=3),
     "transpose_bits": Tuning(256, 8),

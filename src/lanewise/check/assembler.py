@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lanewise.check import accesses, atomics, compute, control, debugger
-from lanewise.check.clocks import LEVELS
+from lanewise.check.clocks import LEVELS, is_acquire, is_release
 from lanewise.check.control import Mark
 from lanewise.check.liveness import Register, analyse, inputs
 from lanewise.check.program import Fork, Pause, Program, Step
@@ -79,7 +79,7 @@ class _Assembler:
             i for i in instructions(program.kernel) if isinstance(i, Access | Sync) and i.op != "barrier"
         ]
         orders = {instr.order for instr in ordered}
-        program.synchronises = any(map(atomics.acquires, orders)) and any(map(atomics.releases, orders))
+        program.synchronises = any(map(is_acquire, orders)) and any(map(is_release, orders))
         program.levels = frozenset(LEVELS[instr.scope] for instr in ordered if instr.order != "relaxed")
         self.keep_useful_forks()
         return program
@@ -228,7 +228,8 @@ class _Assembler:
         return compute.pure(instr, args, self.slot(instr.result))
 
     def subgroup_fork(self, depth: int) -> None:
-        if self.polling:
+        kernel = self.program.kernel
+        if self.polling and kernel.threads > kernel.subgroup_size:
             self.subgroup_forks.append(self.pc)
             self.add(control.fork(self.pc), depth)
 

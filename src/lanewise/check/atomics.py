@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.check import findings
-from lanewise.check.clocks import LEVELS, Clocks
+from lanewise.check.clocks import LEVELS, Clocks, is_acquire, is_release
 from lanewise.check.compute import require
 from lanewise.check.knowledge import Release, join_releases
 from lanewise.check.lanes import Array
@@ -18,17 +18,9 @@ from lanewise.check.machine import Frame, Poll
 from lanewise.check.places import Place, located, watch
 from lanewise.check.program import Step
 from lanewise.check.shadow import Kind
-from lanewise.ir.nodes import Access, Order, Sync
+from lanewise.ir.nodes import Access, Sync
 
 _FIRST = np.zeros(1, np.intp)
-
-
-def acquires(order: Order) -> bool:
-    return order in ("acquire", "acq_rel")
-
-
-def releases(order: Order) -> bool:
-    return order in ("release", "acq_rel")
 
 
 def _float_min(a: Any, b: Any) -> Any:
@@ -139,27 +131,27 @@ def _synchronise(frame: Frame, access: Access, place: Place, wrote: Array, order
         sequence: Release = {} if access.op == "atomic_store" else shadow.released.get(granule, {})
         if sequence and has_fence:
             heard[lane] = join_releases(clocks.heard.get(lane, {}), sequence)
-        if sequence and acquires(access.order):
+        if sequence and is_acquire(access.order):
             lessons[lane] = clocks.visible(lane, access.scope, sequence)
         if writes:
             sequence = join_releases(sequence, clocks.fenced.get(lane, {}))
-            if releases(access.order):
+            if is_release(access.order):
                 sequence = join_releases(sequence, clocks.release(lane, access.scope, lessons.get(lane)))
             shadow.released[granule] = sequence
     if heard:
         clocks.heard = clocks.heard | heard
     clocks.learn(lessons)
-    return releases(access.order)
+    return is_release(access.order)
 
 
 def fence(instr: Sync) -> Step:
     def apply(clocks: Clocks, lanes: list[int]) -> None:
-        if acquires(instr.order):
+        if is_acquire(instr.order):
             listeners = clocks.heard.keys() & lanes
             clocks.learn(
                 {lane: clocks.visible(lane, instr.scope, clocks.heard[lane]) for lane in sorted(listeners)}
             )
-        if releases(instr.order):
+        if is_release(instr.order):
             passed = {
                 lane: clocks.fenced.get(lane, {}) | clocks.release(lane, instr.scope, None) for lane in lanes
             }

@@ -22,6 +22,7 @@ from lanewise.dtypes import BOOL, Scalar
 from lanewise.ir.nodes import Instr, Report, Statement, Sync
 from lanewise.ir.ops import OPS
 
+_NO, _YES = np.zeros(1, bool), np.ones(1, bool)
 _CLEAN = np.zeros(1, np.int64)
 _UNASSIGNED = np.full(1, -1, np.int64)
 """Poison with no site yet: the instruction that reads it becomes the site."""
@@ -44,7 +45,7 @@ def choose(condition: Array, a: Array | None, b: Array | None) -> Array | None:
     if a is None and b is None:
         return None
     poison = np.where(condition, _CLEAN if a is None else a, _CLEAN if b is None else b)
-    return poison if poison.any() else None
+    return poison if np.count_nonzero(poison) else None
 
 
 def pure(instr: Instr, args: Sequence[int], out: int) -> Step:
@@ -66,6 +67,14 @@ def pure(instr: Instr, args: Sequence[int], out: int) -> Step:
 
         return binary
 
+    if len(args) == 1:
+        (only,) = args
+
+        def unary(frame: Frame) -> None:
+            frame.values[out], frame.poison[out] = meaning(frame.values[only]), frame.poison[only]
+
+        return unary
+
     def general(frame: Frame) -> None:
         frame.values[out] = meaning(*[frame.values[arg] for arg in args])
         poison = None
@@ -79,6 +88,10 @@ def pure(instr: Instr, args: Sequence[int], out: int) -> Step:
 def _select(condition: int, a: int, b: int, *, out: int) -> Step:
     def step(frame: Frame) -> None:
         values, poison = frame.values, frame.poison
+        if len(values[condition]) == 1 and poison[condition] is None:
+            chosen = a if values[condition][0] else b
+            values[out], poison[out] = values[chosen], poison[chosen]
+            return
         values[out] = np.where(values[condition], values[a], values[b])
         poison[out] = _merge(poison[condition], choose(values[condition], poison[a], poison[b]))
 
@@ -116,7 +129,9 @@ def _identity(instr: Instr, out: int) -> Step:
         return group // math.prod(frame.launch.grid[:axis]) % frame.launch.grid[axis]
 
     def step(frame: Frame) -> None:
-        frame.values[out], frame.poison[out] = compute(frame).astype(instr.result.type.numpy), None
+        if instr.op not in frame.identities:
+            frame.identities[instr.op] = compute(frame).astype(instr.result.type.numpy)
+        frame.values[out], frame.poison[out] = frame.identities[instr.op], None
 
     return step
 
@@ -132,8 +147,8 @@ def declare(type: Scalar, var: int) -> Step:
 
 def read(site: int, var: int, out: int) -> Step:
     def step(frame: Frame) -> None:
-        frame.values[out] = frame.values[var]
-        poison = choose(frame.active.flags, frame.poison[var], None)
+        frame.values[out], poison = frame.values[var], frame.poison[var]
+        poison = None if poison is None else choose(frame.active.flags, poison, None)
         frame.poison[out] = None if poison is None else np.where(poison < 0, site << INDEX_BITS, poison)
 
     return step
@@ -182,10 +197,15 @@ def vote(instr: Sync, condition: int, outs: Sequence[int | None]) -> Step:
 
 def converged(instr: Sync, out: int) -> Step:
     def step(frame: Frame) -> None:
-        width = _width(frame, instr)
         # Odd seeds always say no, so that both ways through the collectives are run.
-        everyone = frame.active.flags.reshape(-1, width).all(axis=1) & (frame.launch.seed % 2 == 0)
-        frame.values[out], frame.poison[out] = _to_members(everyone, width), None
+        if frame.launch.seed % 2:
+            everyone = _NO
+        elif frame.active.full:
+            everyone = _YES
+        else:
+            width = _width(frame, instr)
+            everyone = _to_members(frame.active.flags.reshape(-1, width).all(axis=1), width)
+        frame.values[out], frame.poison[out] = everyone, None
 
     return step
 
@@ -194,7 +214,7 @@ def shuffle(site: int, value: int, lane: int, out: int) -> Step:
     def step(frame: Frame) -> None:
         size = frame.kernel.subgroup_size
         wanted = frame.values[lane] & size - 1
-        source = np.arange(frame.size) & -size | wanted
+        source = frame.subgroup_start | wanted
         result, poison = frame.values[value], frame.poison[value]
         result = result if len(result) == 1 else result[source]
         poison = poison if poison is None or len(poison) == 1 else poison[source]

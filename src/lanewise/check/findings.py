@@ -5,12 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from lanewise.check import elements
-from lanewise.check.clocks import LEVELS
+from lanewise.check.clocks import LEVELS, is_acquire, is_release
 from lanewise.check.heap import Allocation
+from lanewise.check.knowledge import times_of
 from lanewise.check.machine import Frame, Launch
 from lanewise.check.program import INDEX_BITS
 from lanewise.errors import CheckError
-from lanewise.ir.nodes import Access, Statement, VarAccess
+from lanewise.ir.nodes import Access, Statement, Sync, VarAccess
+from lanewise.ir.walk import instructions
+
+_DEVICE = LEVELS["device"]
 
 
 def _point(coordinates: tuple[int, ...]) -> str:
@@ -73,11 +77,7 @@ def race(frame: Frame, access: Access, lane: int, what: str, stamp: int) -> Chec
     group, local = launch.stamps.thread(stamp)
     size = frame.kernel.subgroup_size
     if group != frame.first + lane // frame.threads:
-        scope = "device"
-        missing = (
-            "they are in different workgroups, so the first needs a release after it, and the second an "
-            "acquire before it that sees that release, both at device scope; or use two launches"
-        )
+        scope, missing = "device", f"they are in different workgroups, and {_broken_link(launch, stamp)}"
     elif local // size != lane % frame.threads // size:
         scope = "workgroup"
         missing = "they are in different subgroups, so both must pass one lw.workgroup.barrier() in between"
@@ -90,6 +90,8 @@ def race(frame: Frame, access: Access, lane: int, what: str, stamp: int) -> Chec
     if earlier.op.startswith("atomic") and access.op.startswith("atomic"):
         narrow = min(earlier.scope, access.scope, key=LEVELS.__getitem__)
         missing = f'scope="{narrow}" does not include both invocations: these atomics need scope="{scope}"'
+    elif earlier.op.startswith("atomic") or access.op.startswith("atomic"):
+        missing += ". If they are meant to overlap, both must be atomic"
     lines = [
         f"data race on {what} in {frame.kernel.name}",
         earlier.span.excerpt(f"{invocation(launch, group, local)} {_verb(earlier)}"),
@@ -97,6 +99,32 @@ def race(frame: Frame, access: Access, lane: int, what: str, stamp: int) -> Chec
         f"Nothing orders the two: {missing}.",
     ]
     return CheckError("race", "\n".join(lines))
+
+
+def _broken_link(launch: Launch, stamp: int) -> str:
+    """Why an access is not known in another workgroup."""
+    ordered = [instr for instr in instructions(launch.program.kernel) if instr.op != "barrier"]
+    orders = {i.order for i in ordered if isinstance(i, Access | Sync) and LEVELS[i.scope] == _DEVICE}
+    releases, acquires = any(map(is_release, orders)), any(map(is_acquire, orders))
+    if not releases and not acquires:
+        return (
+            "no barrier joins those. Use atomics, two launches, or a release and an acquire at device scope"
+        )
+    if not acquires:
+        return "the kernel has no acquire at device scope. The second needs one before it"
+    if not releases:
+        return "the kernel has no release at device scope. The first needs one after it"
+    packing, (group, local) = launch.stamps, launch.stamps.thread(stamp)
+    for within, shadow in launch.shadows.items():
+        for release in shadow.released.values() if shadow else ():
+            times = times_of(release.get((_DEVICE, 0)), group, packing.depth)
+            if times is not None and times[local] >= stamp >> packing.time_shift:
+                where = allocation(launch, within.address)
+                return f"the second has not acquired the release that published the first, in {where}"
+    return (
+        "no release at device scope publishes the first. That must come after it, in its own invocation or "
+        "past a barrier with that one, and any later write to the flag must be an atomic update"
+    )
 
 
 def poison_used(frame: Frame, use: Statement, purpose: str, lane: int, poison: int) -> CheckError:
@@ -113,7 +141,7 @@ def poison_used(frame: Frame, use: Statement, purpose: str, lane: int, poison: i
     else:
         what, note = f"a shuffle from absent lane {detail}", f"lane {detail} does not take part"
     lines = [
-        f"a value from {what} is used in {frame.kernel.name}",
+        f"in {frame.kernel.name}, a value is used that comes from {what}",
         origin.span.excerpt(note),
         use.span.excerpt(f"{who(frame, lane)} {purpose}"),
     ]

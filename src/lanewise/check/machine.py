@@ -165,6 +165,9 @@ class Frame:
         self.size = groups * self.threads
         self.group, self.local = np.divmod(np.arange(self.size), self.threads)
         """For each thread, its workgroup within the frame, and its index in that."""
+        self.subgroup_start: Array = np.arange(self.size) & -self.kernel.subgroup_size
+        self.identities: dict[str, Array] = {}
+        """The results of `lane` and its like."""
         self.pc = 0
         self.values = launch.registers.copy()
         self.poison: list[Array | None] = [None] * len(self.values)

@@ -92,10 +92,8 @@ def hang(
         names = [findings.workgroup(launch, group) for group in unstarted[:_SHOWN]]
         more = f" and {len(unstarted) - _SHOWN} more" * (len(unstarted) > _SHOWN)
         lines.append(f"Not started: {', '.join(names)}{more}.")
-    if any(lanes is not None for frame in spinners for lanes in frame.parked[1:]):
-        lines.append(
-            "Other invocations of a spinning workgroup cannot go on until the spinning ones rejoin them."
-        )
+    if len(resident) == 1 and not unstarted and any(spinners[0].parked[1:]):
+        lines.append("The workgroup's other invocations cannot go on until the spinning ones rejoin them.")
     lines.append(
         f"Schedule, an atomic a turn: {turns(launch, prefix)}; then for ever {turns(launch, cycle)}."
     )

@@ -97,7 +97,7 @@ def part_of(place: Place, type: Type, offset: int = 0, index: Value | None = Non
 
 def load(cx: Context, place: Place) -> object:
     numbers: list[Number] = []
-    for run in _runs(place):
+    for run in _runs(cx, place):
         memory, index = place.storage.locate(cx, place, run.unit, run.scalars[0][1])
         if isinstance(index, Const) and 0 <= index.value < len(memory.data):
             units: Sequence[Value] = [Const(run.unit, memory.data[int(index.value)])]
@@ -122,7 +122,7 @@ def store(cx: Context, place: Place, value: object) -> None:
         raise CompileError("a captured array is compiled in, and cannot be written", "pass it as an argument")
     where = f"Array[{place.type}]" if place.type == place.storage.element else ""
     numbers = iter(numbers_in(coerce(cx, value, place.type, where)))
-    for run in _runs(place):
+    for run in _runs(cx, place):
         units: dict[int, Value] = {}
         for scalar, offset in run.scalars:
             which, byte = divmod(offset - run.scalars[0][1], run.unit.size)
@@ -135,7 +135,7 @@ def store(cx: Context, place: Place, value: object) -> None:
         cx.store(*place.storage.locate(cx, place, run.unit, run.scalars[0][1]), *units.values())
 
 
-def _runs(place: Place) -> Iterator[_Run]:
+def _runs(cx: Context, place: Place) -> Iterator[_Run]:
     scalars, storage = scalars_of(place.type), place.storage
     start = 0
     while start < len(scalars):
@@ -152,7 +152,9 @@ def _runs(place: Place) -> Iterator[_Run]:
                 "shared",
                 [unit],
             )
-            if fills and aligned and one_width and allowed:
+            # The checker tells what is uninitialised by whole accesses, so narrow fields stay apart.
+            apart = cx.target.name == "check" and any(scalar.bits < 32 for scalar in types)
+            if fills and aligned and one_width and allowed and not apart:
                 run = _Run(inside, unit, width // unit.size)
                 break
         yield run
