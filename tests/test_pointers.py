@@ -109,6 +109,20 @@ def test_mutual_types_and_pointers_in_inline_arrays(device):
     assert trees.numpy()["children"][0].tolist() == [0, trees.address + 24]
 
 
+def test_a_pointer_to_a_pointer_is_one_type_however_that_was_named(device):
+    @lw.kernel
+    def append(head: Array[Ptr[Node]], pool: Array[Node]):
+        for i in range(len(pool)):
+            link = lw.ref(head[0])
+            while link[0]:
+                link = lw.ref(link[0].next)
+            pool[i], link[0] = Node(i, None), lw.ref(pool[i])
+
+    head, pool = lw.zeros(1, Ptr[Node]), lw.empty(3, Node)
+    append.over(1)(head, pool)
+    assert [head.item(), *pool.numpy()["next"]] == [pool.address, pool.address + 16, pool.address + 32, 0]
+
+
 def test_pointers_into_numpy_arguments_and_strided_views(device):
     @lw.kernel
     def k(x: Array[i32]):

@@ -196,8 +196,10 @@ def leaves(type: Type, offset: int = 0) -> Iterator[tuple[Scalar, int]]:
 
 def interchangeable(a: Type, b: Type) -> bool:
     """Whether two types are the same, but for NumPy's stand-ins: a plain record, or a `u64` for a pointer."""
+    if isinstance(a, Pointer) and isinstance(b, Pointer):
+        return interchangeable(a.target, b.target)
     if isinstance(a, Pointer) or isinstance(b, Pointer):
-        return a.target == b.target if isinstance(a, Pointer) and isinstance(b, Pointer) else U64 in (a, b)
+        return U64 in (a, b)
     if isinstance(a, Vector) and isinstance(b, Vector):
         return a.length == b.length and interchangeable(a.element, b.element)
     if isinstance(a, Struct) and isinstance(b, Struct) and None in (a.declaration, b.declaration):
