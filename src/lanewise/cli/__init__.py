@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 
 from lanewise.errors import CheckError, CompileError, DeviceError
 
-COMMANDS = ("demo", "devices", "check", "conform")
+COMMANDS = ("demo", "devices", "compile", "check", "conform")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

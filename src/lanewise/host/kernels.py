@@ -54,7 +54,10 @@ class Kernel(Shipped, Launchable, Generic[P]):
         subgroup_size: int | None = None,
         features: Iterable[str] | None = None,
     ) -> Compiled:
-        """The code for `"cuda"`, `"spirv"` or `"llvm"`, for arguments like these. It needs no device."""
+        """The code for arguments like these, with no device.
+
+        The targets are `"cuda"`, `"spirv"`, `"opencl"`, `"wgsl"`, `"hip"`, `"hlsl"` and `"llvm"`.
+        """
         try:
             values = borrow_all(self._definition.bind(example_args, {}))
             return export(self._definition, target, values, arch, subgroup_size, features)

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from lanewise.ir.nodes import Access, Kernel, Memory
-from lanewise.ir.walk import instructions
+from lanewise.ir.nodes import Access, Kernel, Memory, Param
+from lanewise.ir.walk import instructions, memories
 from lanewise.layout import HEAP, Binding, Source
-from lanewise.machine import Target
+from lanewise.machine import SharedBuffers, Target
 
 
 def source_of(memory: Memory) -> Source:
@@ -19,6 +19,14 @@ def source_of(memory: Memory) -> Source:
 
 def is_atomic64(access: Access) -> bool:
     return access.op.startswith("atomic_") and access.type.bits == 64
+
+
+def all_in_heap(kernel: Kernel) -> SharedBuffers:
+    """For a kernel that makes or follows pointers, one group of all its arrays and the heap."""
+    sources = [source_of(memory) for memory in memories(kernel) if memory.space == "device"]
+    params = (arg for instr in instructions(kernel) for arg in instr.args if isinstance(arg, Param))
+    has_pointers = HEAP in sources or any(param.source.role == "address" for param in params)
+    return (tuple(source.argument for source in (HEAP, *sources)),) if has_pointers else ()
 
 
 def bind(kernel: Kernel, target: Target) -> tuple[Binding, ...]:

@@ -89,7 +89,7 @@ def build(kernel: Kernel, backend: Backend, target: Target, key: str) -> cache.E
     return entry
 
 
-def lower(kernel: Kernel, backend: Backend, target: Target) -> Lowered:
+def lower(kernel: Kernel, backend: Backend, target: Target, watch: pipeline.Watch | None = None) -> Lowered:
     if kernel.fast_math:
         # It changes which ops an emitter can supply.
         target = replace(target, traits=target.traits | {"fast_math"})
@@ -105,7 +105,7 @@ def lower(kernel: Kernel, backend: Backend, target: Target) -> Lowered:
     abilities = pipeline.Backend(
         lambda instr: emitter.supports(instr, target), expand, emitter.MULTI_LEVEL_BREAK
     )
-    kernel = pipeline.lower(kernel, target, abilities)
+    kernel = pipeline.lower(kernel, target, abilities, watch)
     layout = lay_out(kernel)
     if "bindings" in target.traits:
         layout = replace(layout, bindings=bind(kernel, target))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lanewise import report
 from lanewise.dtypes import Type, leaves
@@ -14,9 +14,12 @@ from lanewise.jit.backends import BY_TARGET
 from lanewise.jit.dispatch import Definition
 from lanewise.jit.grid import Grid, workgroup_of_rank
 from lanewise.jit.views import WIDE_ACCESS
-from lanewise.layout import Binding, Slot
+from lanewise.layout import HEAP, Binding, Slot
 from lanewise.machine import Target
 from lanewise.report import Message
+
+if TYPE_CHECKING:
+    from lanewise.passes.pipeline import Watch
 
 LAYOUT_VERSION = 1
 
@@ -42,7 +45,9 @@ def export(
     arch: str | None,
     subgroup_size: int | None,
     features: Iterable[str] | None,
+    watch: Watch | None = None,
 ) -> Compiled:
+    from lanewise.ir.bindings import all_in_heap
     from lanewise.jit import compiler
 
     if name not in BY_TARGET:
@@ -64,7 +69,10 @@ def export(
             raise CompileError(
                 "a kernel that launches others runs only in Lanewise", "launch from the host", site
             )
-        kernel, layout, code = compiler.lower(kernel, backend, target)
+        if "bindings" in target.traits:
+            # A foreign host cannot compile again for an array that turns out to lie in the heap.
+            target = replace(target, shared_buffers=all_in_heap(kernel))
+        kernel, layout, code = compiler.lower(kernel, backend, target, watch)
         try:
             binary = compiler.assemble(code, backend, target) if backend.assembles else code.binary
         except DeviceError:
@@ -92,7 +100,7 @@ def export(
         "report": _report(kernel.messages) if reports else None,
     }
     if "bindings" in target.traits:
-        description["bindings"] = [_binding(*pair) for pair in enumerate(layout.bindings, 1)]
+        description["bindings"] = [_binding(n, each, target) for n, each in enumerate(layout.bindings, 1)]
     return Compiled(code.source, binary, description)
 
 
@@ -139,8 +147,10 @@ def _slot(slot: Slot) -> Json:
     return {**place, "role": role, "argument": argument or None, "part": part, "written": slot.written}
 
 
-def _binding(number: int, binding: Binding) -> Json:
-    role, argument, _ = binding.sources[0]
+def _binding(number: int, binding: Binding, target: Target) -> Json:
+    role, argument, _ = (
+        HEAP if target.shared_buffers and binding.sources[0].role != "report" else binding.sources[0]
+    )
     return {"binding": number, "role": role, "argument": argument or None, "writable": binding.writable}
 
 

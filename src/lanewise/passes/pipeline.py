@@ -33,10 +33,12 @@ from lanewise.passes.simplify import simplifier
 from lanewise.passes.simplify.dead_code import remove_dead_code
 from lanewise.passes.word_pairs import split_wide_integers
 
-__all__ = ["Backend", "check_shared_memory", "lower", "stages"]
+__all__ = ["Backend", "Watch", "check_shared_memory", "lower", "stages"]
 
 Pass = Callable[[Kernel], Kernel]
 """Gives back the very same kernel if it finds nothing to do."""
+Watch = Callable[[str, Kernel], None]
+"""Is shown each step's name and result."""
 
 
 def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[str, Pass]]:
@@ -110,8 +112,10 @@ def stages(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
         yield name, kernel
 
 
-def lower(kernel: Kernel, target: Target, backend: Backend) -> Kernel:
-    *_, (_, lowered) = stages(kernel, target, backend)
+def lower(kernel: Kernel, target: Target, backend: Backend, watch: Watch | None = None) -> Kernel:
+    for name, lowered in stages(kernel, target, backend):
+        if watch:
+            watch(name, lowered)
     check_shared_memory(lowered, target)
     return lowered
 
