@@ -5,7 +5,8 @@ API that has a real GPU. `+plain` makes Lanewise predicate subgroup operations o
 reconverge by itself.
 
 LANEWISE_TEST_CUDA=N also compiles one in N of the kernels that `cpu` runs for "cuda", so that generated
-CUDA meets NVRTC on a machine with no GPU.
+CUDA meets NVRTC on a machine with no GPU. LANEWISE_TEST_HIP=N does the same with hiprtc, for gfx942 and for
+gfx1100.
 """
 
 import dataclasses
@@ -19,7 +20,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.host.devices import has_gpu
-from lanewise.jit.backends import BACKENDS, BY_DEVICE
+from lanewise.jit.backends import BACKENDS, BY_TARGET
 from lanewise.machine import FEATURES
 
 
@@ -106,30 +107,39 @@ def pytest_runtest_call(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def also_compile_for_cuda():
-    one_in = int(os.environ.get("LANEWISE_TEST_CUDA") or 0)
-    if not one_in:
+def also_compile_for_absent_gpus():
+    shares = [
+        (BY_TARGET[name], arch, int(one_in))
+        for name, arch in (("cuda", None), ("hip", "gfx942"), ("hip", "gfx1100"))
+        if (one_in := os.environ.get(f"LANEWISE_TEST_{name.upper()}", "0")) != "0"
+    ]
+    if not shares:
         yield
         return
     from lanewise.jit import compiler
     from lanewise.jit.variant import Variant
 
-    cuda, construct = BY_DEVICE["cuda"], Variant.__init__
-    target = cuda.api.default_target(None, None)
+    construct = Variant.__init__
 
-    def construct_both(self, function, specialization, executor):
+    def build(function, specialization, backend, target):
+        try:
+            kernel = compiler.translate(function, specialization, target).kernel
+            compiler.prepare_to_interpret(kernel, target)
+            code = compiler.lower(kernel, backend, target).code
+        except lw.CompileError as error:
+            if "cannot do" in error.message:
+                raise
+            return  # It was written for the subgroup size or the limits of the CPU.
+        compiler.assemble(code, backend, target)
+
+    def construct_all(self, function, specialization, executor):
         construct(self, function, specialization, executor)
-        identity = f"{function.__qualname__}:{function.__code__.co_firstlineno}"
-        if executor.name != "cpu" or zlib.crc32(identity.encode()) % one_in:
-            return
-        with compiler.compiling():
-            try:
-                kernel = compiler.translate(function, specialization, target).kernel
-                compiler.prepare_to_interpret(kernel, target)
-            except lw.CompileError:
-                return  # It was written for the subgroup size or the limits of the CPU.
-            compiler.assemble(compiler.lower(kernel, cuda, target).code, cuda, target)
+        for backend, arch, one_in in shares if executor.name == "cpu" else ():
+            identity = f"{function.__qualname__}:{function.__code__.co_firstlineno}:{arch}"
+            if zlib.crc32(identity.encode()) % one_in == 0:
+                with compiler.compiling():
+                    build(function, specialization, backend, backend.api.default_target(arch, None))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Variant, "__init__", construct_both)
+        patch.setattr(Variant, "__init__", construct_all)
         yield

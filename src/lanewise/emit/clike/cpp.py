@@ -179,7 +179,7 @@ class Cpp(Dialect):
         if count == 1:
             return element if access.op == "load" else f"{element} = {{1}}"
         self.helpers["Pack"] = (
-            f"template <class T, int N> struct alignas(N * sizeof(T)) {self.aliasing}Pack {{ T at[N]; }};"
+            f"template <class T, int N> struct {self.aliasing}__align__(N * sizeof(T)) Pack {{ T at[N]; }};"
         )
         pack = f"*(Pack<{access.type}, {count}>*)&{element}"
         return pack if access.op == "load" else pack + " = {{" + ", ".join(values) + "}}"
