@@ -100,7 +100,7 @@ def look_back(
     earlier = board(total, lw.cdiv(32, _bits()))
     levels = lw.cdiv(32 - lw.clz(u32(tile)), _bits())
     if subgroup.id() == 0:
-        publish(tree, 0, tile, total)
+        publish_own(tree, tile, total)
     for level in range(subgroup.id(), levels, subgroup.count()):
         node = tile >> _bits() * level
         if node & last:
@@ -109,7 +109,7 @@ def look_back(
                 earlier.put(level, siblings)
             # At once, or each of these nodes would wait for the one before it.
             if level == 0 and node & last == last:
-                publish(tree, 1, node >> _bits(), combine(siblings, total))
+                _publish(tree, 1, node >> _bits(), combine(siblings, total))
     lw.workgroup.barrier()
 
     prefix, found, closes = total, False, True
@@ -121,7 +121,7 @@ def look_back(
         if closes:
             total = combine(earlier.get(level), total)
             if level > 0 and subgroup.id() == 0:
-                publish(tree, level + 1, node >> _bits(), total)
+                _publish(tree, level + 1, node >> _bits(), total)
     return prefix  # type: ignore[no-any-return]
 
 
@@ -154,11 +154,15 @@ def _stand_in(tree: Tree, level: int, node: int, op: Any, recompute: Any) -> Non
         level, node = level - 1, (node << _bits()) + missing.first()
     if level == 0:
         value = recompute(node)
-    publish(tree, level, node, value)
+    _publish(tree, level, node, value)
     subgroup.barrier()
 
 
-def publish(tree: Tree, level: int, node: int, value: Any) -> None:
+def publish_own(tree: Tree, tile: int, total: Any) -> None:
+    _publish(tree, 0, tile, total)
+
+
+def _publish(tree: Tree, level: int, node: int, value: Any) -> None:
     """A whole subgroup calls it."""
     words = to_words(value)
     if tree.states.dtype is u64:

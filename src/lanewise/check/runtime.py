@@ -99,6 +99,9 @@ class CheckRuntime(Runtime):
     def free(self, address: int) -> None:
         self._heap.free(address)
 
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+
     def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
         return self.allocate(size)
 

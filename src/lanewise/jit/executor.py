@@ -50,6 +50,8 @@ class Executor:
         self.loaded: dict[Hashable, Loaded] = {}
         """By what the front end gave, so that equal lambdas and closures share one program."""
         self.thread = _Thread()
+        self.refuse: Callable[[], None] | None = None
+        """Set once the device is lost to this process, to raise the reason."""
         self._persistent: WeakKeyDictionary[Persistent, View] = WeakKeyDictionary()
         self.index = int(name.partition(":")[2] or 0)
         executors.add(self)
@@ -69,6 +71,8 @@ class Executor:
 
         It keeps its place in the current stream too, unless it is `alone`: it touches only their memory.
         """
+        if self.refuse:
+            self.refuse()
         loans = [view.owner for view in views if isinstance(view.owner, Loan)]
         if not loans or self.runtime.shares_host_memory:
             work()
@@ -91,6 +95,8 @@ class Executor:
         self.reports.deliver()
 
     def permit_wait(self, action: str = "wait for the device") -> None:
+        if self.refuse:
+            self.refuse()
         if self.thread.recording:
             raise RuntimeError(
                 f"cannot {action} while a graph is being recorded: nothing runs until its replay"

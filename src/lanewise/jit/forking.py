@@ -4,6 +4,7 @@ child lacks, so every use of one that the parent had started is an error, where 
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import NoReturn, cast
 
 from lanewise.errors import DeviceError
@@ -55,6 +56,9 @@ def _after_fork() -> None:
     for executor in executors:
         if executor.backend.gpu:
             executor.runtime = cast(Runtime, _Lost(executor.backend, executor.runtime))
+            executor.refuse = partial(_refuse, executor.backend)
+        else:
+            executor.runtime.after_fork()
         executor.reports.start_afresh(executor.runtime)
 
 

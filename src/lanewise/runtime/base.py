@@ -72,6 +72,9 @@ class Runtime(ABC):
         """The host's address for a range of memory, if it has one."""
         return address if self.shares_host_memory else None
 
+    def after_fork(self) -> None:  # noqa: B027
+        """Called in the child, where only one thread is left. A GPU's runtime is never used there."""
+
     @cached_property
     def streams(self) -> Streams:
         return Streams(self.synchronize)

@@ -155,8 +155,12 @@ class CudaStreams(Streams):
             yield
             return
         self.concurrent = True
-        # A stream that its library is capturing runs nothing now, and may wait for nothing outside.
-        if fenced := fenced and not self._is_capturing(stream):
+        if fenced:
+            if self._is_capturing(stream):
+                raise RuntimeError(
+                    "another library is capturing a graph, which could neither keep Lanewise's arrays alive nor "
+                    "wait for them: launch kernels on that library's arrays alone, or use lw.Graph"
+                )
             self.precede(stream)
         self.thread.stream = stream
         try:

@@ -1,0 +1,88 @@
+"""A fused row softmax as a PyTorch custom op. It needs PyTorch, and uses a GPU if there is one."""
+
+import math
+from typing import Any
+
+import torch
+
+import lanewise as lw
+from lanewise import Array, Const, f32
+
+THREADS = 256
+MAX_HELD = 64
+"""Elements that an invocation keeps in registers. Longer rows are read three times."""
+
+
+@lw.kernel(workgroup=THREADS)
+def short_rows(x: Array[f32], y: Array[f32], held: Const[int]) -> None:
+    row, width = lw.workgroup.id(), x.shape[1]
+    values = lw.local(f32, held)
+    top, total = f32(-math.inf), f32(0)
+    for k in lw.unroll(range(held)):
+        column = k * THREADS + lw.local_id()
+        values[k] = x[row, column] if column < width else -math.inf
+    for k in lw.unroll(range(held)):
+        top = max(top, values[k])
+    top = lw.workgroup.max(top)
+    for k in lw.unroll(range(held)):
+        values[k] = math.exp(values[k] - top)
+        total += values[k]
+    scale = 1 / lw.workgroup.sum(total)
+    for k in lw.unroll(range(held)):
+        column = k * THREADS + lw.local_id()
+        if column < width:
+            y[row, column] = values[k] * scale
+
+
+@lw.kernel(workgroup=THREADS)
+def long_rows(x: Array[f32], y: Array[f32]) -> None:
+    row, width = lw.workgroup.id(), x.shape[1]
+    top, total = f32(-math.inf), f32(0)
+    for column in range(lw.local_id(), width, THREADS):
+        top = max(top, x[row, column])
+    top = lw.workgroup.max(top)
+    for column in range(lw.local_id(), width, THREADS):
+        total += math.exp(x[row, column] - top)
+    scale = 1 / lw.workgroup.sum(total)
+    for column in range(lw.local_id(), width, THREADS):
+        y[row, column] = math.exp(x[row, column] - top) * scale
+
+
+@torch.library.custom_op("lanewise_examples::softmax", mutates_args=())
+def softmax(x: torch.Tensor) -> torch.Tensor:
+    """Of each row of a float32 matrix. It runs on PyTorch's current stream, and copies nothing."""
+    y = x.new_empty(x.shape)
+    rows, width = x.shape
+    held = max(1, lw.cdiv(width, THREADS))
+    if held <= MAX_HELD:
+        short_rows[rows](x, y, held)
+    else:
+        long_rows[rows](x, y)
+    return y
+
+
+def shape_only(x: torch.Tensor) -> torch.Tensor:
+    return x.new_empty(x.shape)
+
+
+def save(ctx: Any, inputs: object, output: torch.Tensor) -> None:
+    ctx.save_for_backward(output)
+
+
+def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
+    y: torch.Tensor = ctx.saved_tensors[0]
+    return y * (gradient - (gradient * y).sum(1, keepdim=True))
+
+
+softmax.register_fake(shape_only)
+softmax.register_autograd(backward, setup_context=save)
+
+
+def main() -> None:
+    x = torch.randn(64, 1000, device="cuda" if torch.cuda.is_available() else "cpu")
+    torch.testing.assert_close(softmax(x), torch.softmax(x, 1))
+    print(f"on {x.device}, the softmax of {len(x)} rows agrees with PyTorch's")
+
+
+if __name__ == "__main__":
+    main()

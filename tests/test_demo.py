@@ -1,0 +1,59 @@
+"""`lanewise demo`, on files as people save them."""
+
+import io
+import re
+
+import numpy as np
+import pytest
+
+from lanewise import cli
+from lanewise.cli import demo
+
+TEXT = "naïve\n\nlines of\tany length, 上 Ċ\n" * 9 + "the end"
+FILES = {
+    "empty": b"",
+    "one line feed": b"\n",
+    "no line feed": b"abc",
+    "only line feeds": b"\n" * 70,
+    "utf-8": TEXT.encode(),
+    "windows": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "every byte": bytes(range(256)) * 3 + b"\x0b\x0a\x8a\x0a",
+}
+
+
+def index_of(data, tmp_path, device):
+    (path := tmp_path / "año 1.txt").write_bytes(data)
+    assert (
+        cli.main(["demo", str(path), "--device", device.name, "--output", str(tmp_path / "index.npy")]) == 0
+    )
+    return np.load(tmp_path / "index.npy").tolist()
+
+
+def expected(data):
+    return np.cumsum([0, *map(len, io.BytesIO(data).readlines())])[:-1].tolist()
+
+
+def test_the_index_is_pythons(device, tmp_path, capsys):
+    for data in FILES.values():
+        assert index_of(data, tmp_path, device) == expected(data)
+        assert re.search(rf"device +{device.name}.*\nlines +{len(expected(data))}\b", capsys.readouterr().out)
+
+
+def test_a_file_larger_than_a_chunk(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "CHUNK", 128)
+    assert index_of(FILES["windows"], tmp_path, device) == expected(FILES["windows"])
+
+
+def test_generated_text(capsys):
+    assert cli.main(["demo"]) == 0
+    assert "GB/s" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [(["missing.txt"], "missing.txt"), (["."], "directory"), (["--device", "abacus"], "abacus")],
+)
+def test_a_mistake_is_one_line(arguments, text, capsys):
+    assert cli.main(["demo", *arguments]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert text in line
