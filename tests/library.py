@@ -54,9 +54,9 @@ def needs(device, dtype):
         pytest.skip(f"{device.name} lacks {dtype}")
 
 
-def lengths(device, algorithm, itemsize=4):
+def lengths(device, algorithm, itemsize=4, *held):
     """Around the edges of a tile, and enough tiles for several levels of the look-back."""
-    tile = tuning.tiling(algorithm, device, itemsize).size
+    tile = tuning.tiling(algorithm, device, itemsize, *held).size
     most = 6 if device.name == "check" else 2 * device.subgroup_size + 3
     return [0, 1, 2, 37, tile - 1, tile, tile + 1, min(most * tile, 1 << 20) + 5]
 

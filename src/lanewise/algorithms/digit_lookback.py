@@ -33,8 +33,8 @@ class Chain(NamedTuple):
     def total(self, digit: int) -> Any:
         return self.states[self.number * DIGITS + digit]
 
-    def publish_own(self, tile: int, digit: int, count: Any) -> None:
-        lw.atomic.store(self.states[self._place(tile, digit)], self._flagged(_OWN, count))
+    def publish(self, tile: int, digit: int, count: Any, flag: int = _OWN) -> None:
+        lw.atomic.store(self.states[self._place(tile, digit)], self._flagged(flag, count))
 
     def look_back(
         self, tile: int, in_tile: Array[u32], before: Array[Any], recount: Any, tiling: Tiling
@@ -52,8 +52,7 @@ class Chain(NamedTuple):
                 )
                 late = max(late, stuck_at)
                 if stuck_at < 0:
-                    inclusive = self._flagged(_INCLUSIVE, before[digit] + in_tile[digit])
-                    lw.atomic.store(self.states[self._place(tile, digit)], inclusive)
+                    self.publish(tile, digit, before[digit] + in_tile[digit], _INCLUSIVE)
             if not lw.workgroup.any(late >= 0):
                 return
             late, patience = lw.workgroup.max(late), 0

@@ -62,7 +62,9 @@ def _check(bins: Any, range: Any) -> tuple[int, Any, Any]:
         raise TypeError(f"`range` must be two numbers, not {range!r}")
     if not (all(map(math.isfinite, ends)) and ends[0] <= ends[1]):
         raise ValueError(f"`range` must be finite, and its lower end first, not {range!r}")
-    return int(bins), *ends
+    # NumPy takes no integer past 64 bits, and 2**64 is the natural end for `u64`.
+    low, high = (float(end) if isinstance(end, int) and not -(2**63) <= end < 2**64 else end for end in ends)
+    return int(bins), low, high
 
 
 def _histogram_kernel(

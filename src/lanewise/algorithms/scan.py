@@ -12,7 +12,7 @@ import lanewise as lw
 from lanewise import Array, Const, u32
 from lanewise.algorithms import arguments, tuning
 from lanewise.algorithms.arguments import AnyArray
-from lanewise.algorithms.lookback import Tree, borrow_states, publish
+from lanewise.algorithms.lookback import Tree, borrow_states, publish_own
 from lanewise.algorithms.operators import by_segment, closed, commutes
 from lanewise.algorithms.tile_scan import Stream, scan_tile, tile_total
 from lanewise.algorithms.tiles import load_run, store_run
@@ -153,4 +153,4 @@ def _publish_totals(
     if tile < lw.workgroup.count() - 1:
         total = tile_total(_stream(x, x, op, commutes, None), tile, tiling, together=True)
         if lw.subgroup.id() == 0:
-            publish(Tree(states, u32(epoch), total), 0, tile, total)
+            publish_own(Tree(states, u32(epoch), total), tile, total)

@@ -204,7 +204,7 @@ def _scan_counters(counters: Array[u32], in_tile: Array[u32], offsets: Array[Any
         digit, counts = first + lw.local_id(), nothing
         if digit < DIGITS:
             counts = sum([counters[part, digit] for part in range(subgroup.count())]), offsets[digit]
-            chain.publish_own(lw.workgroup.id(), digit, counts[0])
+            chain.publish(lw.workgroup.id(), digit, counts[0])
         lanes = subgroup.inclusive_scan(counts, add)
         if subgroup.count() == 1:
             subgroup.barrier()

@@ -1,0 +1,186 @@
+"""Times `lanewise.algorithms` beside CUB, PyTorch and NumPy, checks that the results agree, and draws the chart.
+
+python benchmarks/algorithms.py                      everything; needs an NVIDIA GPU, nvcc and PyTorch
+python benchmarks/algorithms.py cub --devices cuda --cases scan sort
+taskset -c 0,1 python benchmarks/algorithms.py numpy
+"""
+
+import argparse
+import functools
+import time
+
+import cub_peer
+import numpy as np
+from harness import Table, duration, markdown, measure, race
+from workloads import CASES, device_clock, digest, is_odd, random
+
+import lanewise as lw
+from lanewise import algorithms
+
+
+def outputs_of(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def against_cub(options):
+    cuda = lw.device("cuda")
+    devices = [lw.device(name) for name in options.devices]
+    clock = functools.cache(device_clock)
+    results = {}
+    for name in options.cases:
+        case = CASES[name]
+        chosen = [
+            d for d in devices if d.name in case.goals or (d.name in ("cuda", "vulkan") and name != "scan-27")
+        ]
+        if not chosen:
+            continue
+        n = 1 << case.power - options.shrink
+        with cuda:
+            inputs = case.inputs(n)
+            ours = outputs_of(case.run(*inputs))
+            theirs = [lw.zeros(max(n, array.size), array.dtype) for array in ours]
+            if case.peer:
+                peer = cub_peer.prepare(case.peer, inputs, theirs)
+            else:
+                peer = functools.partial(
+                    cuda.runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
+                )
+            seconds = {"peer": measure(peer, clock(cuda))}
+            expected = expected_digests(case, ours, theirs)
+        del inputs, ours, theirs, peer
+        for device in chosen:
+            with device:
+                seconds[device.name] = time_case(case, n, clock(device), expected)
+        results[name] = seconds
+        print(name, {who: duration(taken) for who, taken in seconds.items()}, flush=True)
+    show_against_cub(results, devices, options.shrink)
+    if options.chart:
+        from chart import draw
+
+        draw(options.chart, results, cuda.runtime.description)
+
+
+def expected_digests(case, ours, theirs):
+    """CUB's sums of floats differ from run to run, so ours are only compared with themselves."""
+    if case.peer is None:
+        return [digest(array) for array in ours]
+    if case.peer == "scan_float32":
+        return None
+    if case.tuned_by == "histogram":
+        return [digest(lw.asarray(theirs[0].view(lw.u32)[: ours[0].size].numpy().astype(np.int64)))]
+    return [digest(their[: our.size]) for our, their in zip(ours, theirs, strict=True)]
+
+
+def time_case(case, n, clock, expected):
+    inputs = case.inputs(n)
+    found = [[digest(array) for array in outputs_of(case.run(*inputs))] for _ in range(3)]
+    if found != [expected or found[0]] * 3:
+        raise AssertionError(f"{case.title.format(n)} is wrong on {inputs[0].device.name}")
+    return measure(lambda: case.run(*inputs), clock)
+
+
+def show_against_cub(results, devices, shrink):
+    rows = [["Work", "CUB", *(f"`{device.name}`: time, speed over CUB's, goal" for device in devices)]]
+    for name, seconds in results.items():
+        case = CASES[name]
+        row = [
+            case.title.format(f"2^{case.power - shrink}"),
+            duration(seconds["peer"]) + ("" if case.peer else " (a copy)"),
+        ]
+        for device in devices:
+            cell = []
+            if device.name in seconds:
+                ratio, goal = seconds["peer"] / seconds[device.name], case.goals.get(device.name)
+                cell = [duration(seconds[device.name]), f"**{ratio:.2f}x**"]
+                cell += [f"{goal:g}x {'met' if ratio >= goal else 'MISSED'}"] if goal else []
+            row.append(", ".join(cell))
+        rows.append(row)
+    print(
+        f"\nThe library beside CUB ({lw.device('cuda').runtime.description})\n\n{markdown(rows)}\n",
+        flush=True,
+    )
+    for name in ("bytes", "bins"):
+        if "cuda" in results.get(name, ()) and "reduce" in results:
+            ratio = min(results["reduce"].values()) / results[name]["cuda"]
+            print(f"{CASES[name].title.format('the same')}: {ratio:.2f}x the speed of the fastest reduce")
+
+
+def against_torch(options):
+    """By the host's clock, over many calls in a row and one wait."""
+    import torch
+
+    def clock(work, calls=100):
+        began = time.perf_counter()
+        for _ in range(calls):
+            work()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - began) / calls
+
+    with lw.device("cuda") as device:
+        table = Table("Short arrays, timed from Python", device)
+        for power in (16, 20):
+            x = random(1 << power).view(lw.i32)
+            tensor, call = torch.from_numpy(x.numpy()).cuda(), functools.partial
+            for name, peer_name, peer in (
+                ("inclusive_scan", "torch.cumsum", call(torch.cumsum, tensor, 0, dtype=torch.int32)),
+                ("sort", "torch.sort", call(torch.sort, tensor)),
+            ):
+                ours, theirs = race(call(getattr(algorithms, name), x), peer, clock=clock, repeats=7)
+                table.add(f"{name} of 2^{power} i32", ours, peer_name, theirs, 0.8)
+        table.show()
+
+
+def against_numpy(options):
+    power = 24 - options.shrink
+    with lw.device("cpu") as device:
+        table = Table("The library beside NumPy", device)
+        x = random(1 << power).view(lw.i32)
+        host, whole = x.numpy(), (-(2**31), 2**31)
+        for name, ours, peer_name, peer, goal in (
+            (
+                "inclusive_scan",
+                lambda: algorithms.inclusive_scan(x),
+                "cumsum",
+                lambda: np.cumsum(host, dtype=np.int32),
+                1.5,
+            ),
+            ("select", lambda: algorithms.select(x, is_odd), "x[x & 1 == 1]", lambda: host[host & 1 == 1], 2),
+            (
+                "histogram",
+                lambda: algorithms.histogram(x, 256, whole),
+                "histogram",
+                lambda: np.histogram(host, 256, whole)[0],
+                2,
+            ),
+            (
+                "argsort",
+                lambda: algorithms.argsort(x),
+                "stable argsort",
+                lambda: np.argsort(host, kind="stable"),
+                2,
+            ),
+        ):
+            results = []
+            theirs = measure(lambda: results.append(peer()), repeats=1 if name == "argsort" else 3, warmup=0)  # noqa: B023
+            np.testing.assert_array_equal(ours().numpy(), results[0])
+            table.add(f"{name} of 2^{power} i32", measure(ours, repeats=3, warmup=0), peer_name, theirs, goal)
+        table.show()
+
+
+PARTS = {"cub": against_cub, "torch": against_torch, "numpy": against_numpy}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("peers", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("--devices", nargs="+", default=["cuda", "vulkan"])
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES, metavar="CASE")
+    parser.add_argument("--shrink", type=int, default=0, help="halve every length so many times")
+    parser.add_argument("--chart", help="an SVG file to write")
+    options = parser.parse_args()
+    for name in options.peers:
+        PARTS[name](options)
+
+
+if __name__ == "__main__":
+    main()

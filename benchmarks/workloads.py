@@ -1,0 +1,200 @@
+"""The library's benchmark cases: their inputs, their peers in CUB, and the speeds that are wanted."""
+
+import functools
+import pydoc_data.topics
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import Array, algorithms, u32
+
+TEXT_BYTES = 1 << 19
+
+
+@lw.func
+def scramble(value):
+    value = (value ^ value >> 16) * 0x7FEB352D
+    value = (value ^ value >> 15) * 0x846CA68B
+    return value ^ value >> 16
+
+
+@lw.kernel
+def fill_random(words: Array[u32], seed: u32):
+    words[lw.global_id()] = scramble(scramble(u32(lw.global_id())) + seed)
+
+
+@lw.kernel
+def fill_mapped(out: Array, words: Array[u32], function: lw.Const):
+    out[lw.global_id()] = function(words[lw.global_id()])
+
+
+@lw.kernel
+def fill_repeated(out: Array[u32], pattern: Array[u32]):
+    out[lw.global_id()] = pattern[lw.global_id() % len(pattern)]
+
+
+def random(n, seed=1):
+    words = lw.empty(n, u32)
+    fill_random.over(n)(words, seed)
+    return words
+
+
+def mapped(n, dtype, function):
+    out = lw.empty(n, dtype)
+    fill_mapped.over(n)(out, random(n), function)
+    return out
+
+
+def english(n):
+    """Python's own manual, over and over."""
+    text = " ".join(" ".join(pydoc_data.topics.topics.values()).split()).encode()[:TEXT_BYTES]
+    words = lw.empty(n, u32)
+    fill_repeated.over(n)(words, lw.asarray(np.frombuffer(text[: len(text) // 4 * 4], np.uint32)))
+    return words
+
+
+WORDS = {
+    "random": random,
+    "all equal": lambda n: lw.full(n, 0x12345679, u32),
+    "sorted": lambda n: algorithms.sort(random(n)),
+    "English text": english,
+}
+
+
+def is_odd(value):
+    return value & 1
+
+
+def runs_of_keys(n):
+    """Sixteen long on average."""
+    return algorithms.inclusive_scan(mapped(n, u32, lambda word: word & 15 == 0)), random(n, 2)
+
+
+class Case(NamedTuple):
+    title: str
+    """With a hole for the length."""
+    power: int
+    """The length's logarithm."""
+    inputs: Callable
+    run: Callable
+    peer: str | None
+    """A function of `cub_peer.cu`, or None for a copy."""
+    goals: dict
+    tuned_by: str
+
+
+def _cases():
+    def scan(dtype, power, inputs, **goals):
+        title, peer = f"scan of {{}} {dtype.__name__}", f"scan_{dtype.dtype}"
+        return Case(title, power, lambda n: (inputs(n),), algorithms.inclusive_scan, peer, goals, "scan")
+
+    def select(power, words="random", **goals):
+        title = "select from {} u32, " + ("half kept" if words == "random" else words)
+        run = functools.partial(algorithms.select, predicate=is_odd)
+        return Case(title, power, lambda n: (WORDS[words](n),), run, "select_odd", goals, "select")
+
+    def bytes_histogram(words, **goals):
+        run = functools.partial(algorithms.histogram, bins=256, range=(0, 256))
+        title = f"256 bins of {{}} bytes, {words}"
+        return Case(
+            title, 30, lambda n: (WORDS[words](n // 4).view(lw.u8),), run, "histogram_256", goals, "histogram"
+        )
+
+    def words_histogram(words, **goals):
+        run = functools.partial(algorithms.histogram, bins=4096, range=(0, 2**32))
+        title = f"4,096 bins of {{}} u32, {words}"
+        return Case(title, 28, lambda n: (WORDS[words](n),), run, "histogram_4096", goals, "histogram")
+
+    def sort(words, **goals):
+        title = f"sort of {{}} u32, {words}"
+        return Case(title, 28, lambda n: (WORDS[words](n),), algorithms.sort, "sort", goals, "sort")
+
+    def plain(title, inputs, name, peer, **goals):
+        return Case(title, 28, inputs, getattr(algorithms, name), peer, goals, name)
+
+    yield "scan", scan(u32, 28, random, cuda=1.05, vulkan=1.0)
+    yield "scan-27", scan(u32, 27, random, webgpu=0.85, opencl=0.7)
+    yield (
+        "scan-f32",
+        scan(lw.f32, 28, lambda n: mapped(n, lw.f32, lambda word: lw.i32(word) / 2**31), cuda=0.95),
+    )
+    yield "scan-u64", scan(lw.u64, 28, lambda n: random(2 * n).view(lw.u64), cuda=1.0, vulkan=0.9)
+    yield "scan-24", scan(u32, 24, random, cuda=1.0)
+    yield "reduce", plain("reduce of {} u32", lambda n: (random(n),), "reduce", "reduce", cuda=0.98)
+    yield "select", select(28, cuda=1.05, vulkan=1.0)
+    yield "select-24", select(24, cuda=1.0)
+    yield (
+        "by-key",
+        plain(
+            "reduce_by_key of {} u32 pairs",
+            runs_of_keys,
+            "reduce_by_key",
+            "reduce_by_key",
+            cuda=1.0,
+            vulkan=0.9,
+        ),
+    )
+    yield "bytes", bytes_histogram("random", cuda=1.3, vulkan=1.1)
+    yield "bins", words_histogram("random", cuda=6, vulkan=5)
+    yield "sort", sort("random", cuda=1.0, vulkan=0.85)
+    yield (
+        "pairs",
+        plain(
+            "sort_by_key of {} u32 pairs",
+            lambda n: (random(n), random(n, 2)),
+            "sort_by_key",
+            "sort_by_key",
+            cuda=1.0,
+            vulkan=0.85,
+        ),
+    )
+    yield (
+        "transpose",
+        plain(
+            "transpose_bits of {} u32",
+            lambda n: (random(n).reshape(-1, 32),),
+            "transpose_bits",
+            None,
+            cuda=0.85,
+        ),
+    )
+    for words in list(WORDS)[1:]:
+        for name, case in (
+            ("bytes", bytes_histogram),
+            ("bins", words_histogram),
+            ("sort", sort),
+            ("select", functools.partial(select, 28)),
+        ):
+            yield f"{name}-{words.split()[-1]}", case(words, cuda=0.9)
+
+
+CASES = dict(_cases())
+
+
+@lw.kernel
+def _add_digests(words: Array[u32], digest: Array[u32]):
+    total = u32(0)
+    for index in range(lw.global_id(), len(words), lw.grid_size()):
+        total += scramble(words[index] + scramble(u32(index)))
+    lw.atomic.add(digest[0], total)
+
+
+def digest(array):
+    """Equal for arrays of the same bytes, which need not leave their devices."""
+    total = lw.zeros(1, u32, array.device)
+    _add_digests[256](array.reshape(-1).view(u32), total)
+    return total.item()
+
+
+def device_clock(device, megabytes=256):
+    """Times by the device's own clock, behind a read that keeps it busy while Python queues the work, and that
+    empties its cache."""
+    filler = lw.zeros(megabytes << 18, u32, device)
+
+    def clock(work):
+        algorithms.reduce(filler)
+        return device.runtime.time(work)
+
+    return clock
