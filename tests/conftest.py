@@ -1,8 +1,9 @@
 """Runs every test that takes `device` on each device under test.
 
-LANEWISE_TEST_DEVICES is a comma list of `name[+emulate][+size=N][+plain]`. By default it is `cpu` and every
+LANEWISE_TEST_DEVICES is a comma list of `name[+emulate][+size=N][+plain][+standard]`. By default it is `cpu` and every
 API that has a real GPU. `+plain` makes Lanewise predicate subgroup operations on a driver that would
-reconverge by itself.
+reconverge by itself. `+standard` leaves `webgpu` only what a browser has. The name `hlsl` is a device of the
+tests' own, which runs exported HLSL.
 
 LANEWISE_TEST_CUDA=N also compiles one in N of the kernels that `cpu` runs for "cuda", so that generated
 CUDA meets NVRTC on a machine with no GPU. LANEWISE_TEST_HIP=N does the same with hiprtc, for gfx942 and for
@@ -57,7 +58,7 @@ def open_device(spec):
             options["emulate"] = True
         elif modifier.startswith("size="):
             options["subgroup_size"] = int(modifier.removeprefix("size="))
-        elif modifier != "plain":
+        elif modifier not in ("plain", "standard"):
             raise ValueError(f"LANEWISE_TEST_DEVICES: unknown +{modifier} in {spec}")
     device = lw.device(name, **options)
     target = device.runtime.target
@@ -65,6 +66,10 @@ def open_device(spec):
         backend = device._executor.backend
         device = lw.Device(device.name, backend, device.runtime, options)
         device._executor.target = dataclasses.replace(target, subgroups="plain")
+    if "standard" in modifiers:
+        device = lw.Device(device.name, device._executor.backend, device.runtime, options)
+        traits = target.traits - {"int64", "component_stores", "fused_fma"}
+        device._executor.target = dataclasses.replace(target, features=frozenset(["i64"]), traits=traits)
     return device
 
 

@@ -178,7 +178,8 @@ def test_mistakes_name_their_cause_and_change_nothing(mistake, error, text):
 def host_visible(maker, memory):
     """Only some APIs have such memory, and the others must say so."""
     has = {"pinned": ("cpu", "check", "cuda", "vulkan"), "unified": ("cpu", "check", "cuda")}[memory]
-    if lw.empty(0).device.name.partition(":")[0] in has:
+    device = lw.empty(0).device
+    if device.name.partition(":")[0] in has or "Portable Computing Language" in device.runtime.description:
         return maker()
     with pytest.raises(lw.DeviceError, match="use memory="):
         maker()

@@ -1,4 +1,4 @@
-"""An open device: one in-order queue, and coarse-grained shared virtual memory."""
+"""An open device: one in-order queue, and shared virtual memory, fine-grained where the host reaches it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p, sizeof
+from functools import partial
 from typing import Any
 
 import numpy.typing as npt
@@ -16,7 +17,7 @@ import numpy.typing as npt
 from lanewise.errors import CompileError, DeviceError
 from lanewise.layout import NATIVE_FILE, Layout
 from lanewise.machine import Target
-from lanewise.runtime.base import ALIGNMENT, Program, Runtime
+from lanewise.runtime.base import ALIGNMENT, MemoryKind, Program, Runtime
 from lanewise.runtime.opencl import driver
 from lanewise.runtime.pool import Pool
 
@@ -41,7 +42,12 @@ class OpenClRuntime(Runtime):
         self._blocks: dict[int, Any] = {}
         self._reachable = (c_void_p * 0)()
         """Every block's address. A new object after each change."""
-        self._pool = Pool(self._acquire, self._release, device.global_mem_size // 8)
+        flags, idle = cl.svm_mem_flags, device.global_mem_size // 8
+        for_host = flags.SVM_FINE_GRAIN_BUFFER | flags.SVM_ATOMICS * target.supports("system_scope")
+        self._pool, self._host_pool = (
+            Pool(partial(self._acquire, flags.READ_WRITE | extra), self._release, idle, self.synchronize)
+            for extra in (0, for_host)
+        )
         atexit.register(self._finish, os.getpid())
 
     def allocate(self, size: int) -> int:
@@ -49,6 +55,18 @@ class OpenClRuntime(Runtime):
 
     def free(self, address: int) -> None:
         self._pool.free(address)
+
+    def allocate_for_host(self, size: int, kind: MemoryKind) -> int:
+        if not self._device.svm_capabilities & driver.api().device_svm_capabilities.FINE_GRAIN_BUFFER:
+            lack = f"{kind} memory needs fine-grained SVM, which {self.description} lacks"
+            raise DeviceError(f'{lack}: use memory="device"')
+        return self._host_pool.allocate(size)
+
+    def retire(self, address: int, kind: MemoryKind) -> None:
+        (self._pool if kind == "device" else self._host_pool).retire(address)
+
+    def on_host(self, address: int, size: int, kind: MemoryKind) -> int | None:
+        return None if kind == "device" else address
 
     def upload(self, address: int, data: npt.NDArray[Any]) -> None:
         self._copy(address, data.ctypes.data, data.nbytes, blocking=True)
@@ -124,11 +142,11 @@ class OpenClRuntime(Runtime):
             status = copy(self._queue.int_ptr, blocking, destination, source, size, *_NO_EVENTS)
             driver.check("clEnqueueSVMMemcpy", status)
 
-    def _acquire(self, size: int) -> int:
+    def _acquire(self, flags: int, size: int) -> int:
         cl, block = driver.api(), None
         if size <= self._device.max_mem_alloc_size:
             with suppress(cl.Error):
-                block = cl.SVMAllocation(self._context, size + ALIGNMENT, 0, cl.svm_mem_flags.READ_WRITE)
+                block = cl.SVMAllocation(self._context, size + ALIGNMENT, 0, flags)
         if block is None:
             limit = f"one array may take {self._device.max_mem_alloc_size:,}"
             raise MemoryError(f"cannot allocate {size:,} bytes on {self.description}: {limit}")
