@@ -96,7 +96,16 @@ def test_the_command_lists_what_devices_does(capsys):
 def test_importing_loads_no_driver_and_no_compiler():
     modules = processes.run("-c", "import sys, lanewise; print(*sys.modules)").split()
     outside = ("llvmlite", "cuda", "pyopencl", "wgpu", "rich", "torch", "cloudpickle", "platformdirs")
-    inside = ("passes", "emit", "check", "prelude", "front.translate", "runtime.cpu", "runtime.vulkan")
+    inside = (
+        "passes",
+        "emit",
+        "check",
+        "prelude",
+        "front.translate",
+        "jit.dispatch",
+        "runtime.cpu",
+        "runtime.vulkan",
+    )
     assert not set(modules) & {*outside, *(f"lanewise.{name}" for name in inside)}
 
 

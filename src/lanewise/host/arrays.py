@@ -20,6 +20,7 @@ from lanewise.lang.types import as_type, type_of
 from lanewise.runtime.base import MemoryKind
 
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
+_MEMORY_KINDS = get_args(MemoryKind)
 
 
 class DeviceArray(Resident):
@@ -219,7 +220,7 @@ def _ready(array: DeviceArray) -> DeviceArray:
 
 
 def executor_of(device: Device | str | None, memory: str) -> Executor:
-    if memory not in get_args(MemoryKind):
+    if memory not in _MEMORY_KINDS:
         raise ValueError(f'memory is "device", "pinned" or "unified", not {memory!r}')
     return as_device(device)._executor
 

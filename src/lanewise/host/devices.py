@@ -120,7 +120,13 @@ def survey() -> Iterator[tuple[str, Device | DeviceError]]:
 
 
 def default_device() -> Device:
-    return _defaults.stack[-1] if _defaults.stack else device()
+    stack = _defaults.stack
+    return stack[-1] if stack else _automatic(os.environ.get("LANEWISE_DEVICE"))
+
+
+@cache
+def _automatic(named_in_environment: str | None) -> Device:
+    return device()
 
 
 def chosen_device() -> Device | None:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
 
 from lanewise.errors import CompileError
 from lanewise.host.borrowing import borrow_all
 from lanewise.host.devices import default_device
-from lanewise.jit.dispatch import Definition, Dispatcher, Options, hide_internals
 from lanewise.jit.executor import Executor
-from lanewise.jit.export import Compiled, export
 from lanewise.jit.grid import axes
+from lanewise.jit.options import Options
 from lanewise.jit.views import Resident
 from lanewise.lang.functions import func
 from lanewise.lang.outside import Launchable
 from lanewise.lang.shipping import Shipped
 from lanewise.lang.source import record
+
+if TYPE_CHECKING:
+    from lanewise.jit.dispatch import Definition
+    from lanewise.jit.export import Compiled
 
 P = ParamSpec("P")
 GridSize = SupportsIndex | tuple[SupportsIndex, ...] | Resident
@@ -34,9 +37,28 @@ class Kernel(Shipped, Launchable, Generic[P]):
             raise TypeError(f"lw.kernel takes a Python function and keyword options, not {function!r}")
         record(function)
         functools.update_wrapper(self, function)
-        self._definition = Definition(function, options)
-        self._by_groups = Dispatcher(self._definition, False, _default_executor, borrow_all).launch
-        self._by_invocations = Dispatcher(self._definition, True, _default_executor, borrow_all).launch
+        self._function, self._options = function, options
+
+    # The launch path is imported by the first launch, so that defining kernels costs next to nothing.
+
+    @functools.cached_property
+    def _definition(self) -> Definition:
+        from lanewise.jit.dispatch import Definition
+
+        return Definition(self._function, self._options)
+
+    @functools.cached_property
+    def _by_groups(self) -> Callable[..., None]:
+        return self._dispatcher(exact=False)
+
+    @functools.cached_property
+    def _by_invocations(self) -> Callable[..., None]:
+        return self._dispatcher(exact=True)
+
+    def _dispatcher(self, exact: bool) -> Callable[..., None]:
+        from lanewise.jit.dispatch import Dispatcher
+
+        return Dispatcher(self._definition, exact, _default_executor, borrow_all).launch
 
     def __getitem__(self, groups: GridSize) -> Callable[P, None]:
         """A launch of that many workgroups. Of up to three axes, the last runs fastest."""
@@ -58,6 +80,9 @@ class Kernel(Shipped, Launchable, Generic[P]):
 
         The targets are `"cuda"`, `"spirv"`, `"opencl"`, `"wgsl"`, `"hip"`, `"hlsl"` and `"llvm"`.
         """
+        from lanewise.jit.dispatch import hide_internals
+        from lanewise.jit.export import export
+
         try:
             values = borrow_all(self._definition.bind(example_args, {}))
             return export(self._definition, target, values, arch, subgroup_size, features)
@@ -76,7 +101,7 @@ class Kernel(Shipped, Launchable, Generic[P]):
         return f"<kernel {self.__module__}.{self.__qualname__}>"
 
     def __getstate__(self) -> tuple[FunctionType, Options]:
-        return self._definition.function, self._definition.options
+        return self._function, self._options
 
     def __setstate__(self, state: tuple[FunctionType, Options]) -> None:
         Kernel.__init__(self, *state)
@@ -128,7 +153,9 @@ def kernel(
     if occupancy is not None and (not isinstance(occupancy, int) or not 0 < occupancy <= 64):
         raise ValueError(f"occupancy is a number of workgroups from 1 to 64, or None, not {occupancy!r}")
     shape = sizes if isinstance(workgroup, tuple | list) else sizes[0]
-    options = Options(shape, bool(checked), bool(fast_math), int_bits and int(int_bits), occupancy and int(occupancy))
+    options = Options(
+        shape, bool(checked), bool(fast_math), int_bits and int(int_bits), occupancy and int(occupancy)
+    )
     if function is None:
         return lambda function: Kernel(function, options)
     return Kernel(function, options)

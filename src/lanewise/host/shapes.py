@@ -13,6 +13,8 @@ from lanewise.jit.views import Shape, View, packed_strides, split_vector
 
 
 def as_shape(given: Any) -> Shape:
+    if type(given) is int:
+        return (given,)
     try:
         return tuple(map(operator.index, given if np.iterable(given) else (given,)))
     except TypeError:

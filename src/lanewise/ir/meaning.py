@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -89,6 +88,8 @@ def _fma_double(a: float, b: float, c: float) -> float:
         return a * b + c
     if not math.isfinite(c):
         return c
+    from fractions import Fraction  # It takes longer to import than this module.
+
     exact = Fraction(a) * Fraction(b) + Fraction(c)
     try:
         return float(exact)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
-from lanewise.ir.nodes import Instr, Kernel
 from lanewise.layout import Code, Layout
 from lanewise.machine import Target
 from lanewise.runtime.base import Adapter, Runtime
+
+if TYPE_CHECKING:
+    from lanewise.ir.nodes import Instr, Kernel
 
 
 class Api(Protocol):

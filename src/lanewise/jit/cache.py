@@ -50,7 +50,9 @@ def load(key: str, front_messages: tuple[Message, ...]) -> Entry | None:
     slots, rest, messages = json.loads(line)
     slots = tuple(Slot(Source(*source), SCALARS[type], *place) for source, type, *place in slots)
     messages = tuple(front_messages[m] if isinstance(m, int) else _decode_message(*m) for m in messages)
-    rest["bindings"] = tuple(Binding(tuple(Source(*s) for s in held), *how) for held, *how in rest["bindings"])
+    rest["bindings"] = tuple(
+        Binding(tuple(Source(*s) for s in held), *how) for held, *how in rest["bindings"]
+    )
     return Entry(binary, Layout(slots, **rest), messages)
 
 

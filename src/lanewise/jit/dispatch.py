@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple, cast
-from weakref import WeakSet
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
 
 from lanewise.errors import CompileError
 from lanewise.front.specialization import ConstArgument, Specialization
@@ -16,9 +17,11 @@ from lanewise.jit import sizing
 from lanewise.jit.arguments import Operand, choose_int_bits, classify, constant_key, describe
 from lanewise.jit.children import run_family
 from lanewise.jit.executor import Executor
+from lanewise.jit.forking import dispatchers
 from lanewise.jit.grid import Grid, hardware, make_grid
 from lanewise.jit.launcher import Launcher, write_launcher
-from lanewise.jit.staging import Lent, Staging
+from lanewise.jit.options import Options
+from lanewise.jit.staging import Lent, Staging, in_place
 from lanewise.jit.variant import Variant
 from lanewise.jit.views import Resident, View, is_read_only
 from lanewise.jit.watching import watchers
@@ -33,16 +36,6 @@ MAX_LAUNCHERS = 32
 
 Borrow = Callable[[tuple[object, ...]], tuple[object, ...]]
 """Gives the arguments with other libraries' arrays as device arrays."""
-
-dispatchers: WeakSet[Dispatcher] = WeakSet()
-
-
-class Options(NamedTuple):
-    workgroup: int | tuple[int, ...]
-    checked: bool
-    fast_math: bool
-    int_bits: int | None
-    occupancy: int | None = None
 
 
 class Definition:
@@ -149,14 +142,34 @@ class Dispatcher:
             if not watchers and self._last(grid, arguments):
                 return
             arguments = self._borrow(arguments)
-            for launcher in () if watchers else self._launchers:
-                if launcher(grid, arguments):
-                    self._last = launcher
-                    return
-            self._launch_anew(grid, arguments)
+            if np.ndarray in map(type, arguments) and (host := self._host(grid, arguments)):
+                self._launch_in_place(host, grid, arguments)
+            else:
+                self._find_and_launch(grid, arguments)
         except CompileError as error:
             hide_internals(error)
             raise
+
+    def _host(self, grid: object, arguments: tuple[object, ...]) -> Executor | None:
+        """The launch's device, if that can use NumPy's memory as it is."""
+        found = next((given for given in (*arguments, grid) if isinstance(given, Resident)), None)
+        executor = found._view.executor if found is not None else self._default()
+        return executor if executor.runtime.shares_host_memory and not executor.thread.recording else None
+
+    def _launch_in_place(self, executor: Executor, grid: object, arguments: tuple[object, ...]) -> None:
+        """Simple NumPy arrays pass for device arrays, and so can take the quick path."""
+        pairs = zip(self._definition.parameters, arguments, strict=True)
+        arguments = tuple([in_place(executor, x) if p.kind in ("array", "any") else x for p, x in pairs])
+        with executor.reports.lock:
+            self._find_and_launch(grid, arguments)
+            executor.wait()
+
+    def _find_and_launch(self, grid: object, arguments: tuple[object, ...]) -> None:
+        for launcher in () if watchers else self._launchers:
+            if launcher(grid, arguments):
+                self._last = launcher
+                return
+        self._launch_anew(grid, arguments)
 
     def _launch_anew(self, given: object, values: tuple[object, ...]) -> None:
         definition = self._definition

@@ -107,7 +107,7 @@ class Executor:
             if array not in self._persistent:
                 view = self.empty(array._element, array._shape)
                 # At once, and not as part of whatever stream or graph happens to use it first.
-                self.runtime.zero(view.address, max(view.nbytes, 1))
+                self.runtime.zero(view.address, max(view.nbytes, self.runtime.least_allocation))
                 self.runtime.synchronize()
                 self._persistent[array] = view
             return self._persistent[array]

@@ -5,14 +5,18 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from typing import NoReturn, cast
+from typing import TYPE_CHECKING, NoReturn, cast
+from weakref import WeakSet
 
 from lanewise.errors import DeviceError
 from lanewise.jit.backends import Backend
-from lanewise.jit.dispatch import dispatchers
 from lanewise.jit.executor import executors
 from lanewise.runtime.base import Runtime
 
+if TYPE_CHECKING:
+    from lanewise.jit.dispatch import Dispatcher
+
+dispatchers: WeakSet[Dispatcher] = WeakSet()
 _started: dict[Backend, int] = {}
 """The process in which each driver started."""
 

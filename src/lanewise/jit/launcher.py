@@ -98,7 +98,8 @@ def write_launcher(
     block = ", ".join(writer.sources[slot.source] for slot in variant.layout.slots)
     launch = f"{', '.join(extent)}, pack({block})"
     views = {f"v{n}": operand for n, (*_, operand) in enumerate(arguments) if isinstance(operand, View)}
-    if any(isinstance(view.owner, Loan) for view in views.values()):
+    borrows = any(isinstance(view.owner, Loan) for view in views.values())
+    if borrows and not variant.executor.runtime.shares_host_memory:
         use = writer.bind(variant.executor.use)
         work = f"partial({writer.bind(variant.run)}, {launch})"
         call = f"{use}({work}, [{', '.join(views)}], {variant.is_alone(views.values())})"
@@ -109,7 +110,9 @@ def write_launcher(
     body = ["try:", *(f"    {line}" for line in writer.lines), "except MISMATCH:", "    return False"]
     source = "\n    ".join(["def launch(grid, arguments):", *body, call, "return True"])
     names = writer.names
-    names.update(kept=variant.globals, program=variant.program, pack=variant.pack, reports=reports, lock=reports.lock)
+    names.update(
+        kept=variant.globals, program=variant.program, pack=variant.pack, reports=reports, lock=reports.lock
+    )
     exec(_compiled(source), names)
     launcher: Launcher = names.pop("launch")
     return launcher

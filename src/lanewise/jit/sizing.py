@@ -16,6 +16,7 @@ from lanewise.dtypes import I32, I64, Scalar
 from lanewise.front.specialization import ConstArgument
 from lanewise.jit.arguments import Operand
 from lanewise.jit.grid import Grid, workgroup_of_rank
+from lanewise.jit.options import Options
 from lanewise.jit.variant import Variant
 from lanewise.jit.views import View
 from lanewise.lang import Const, unroll
@@ -24,7 +25,7 @@ from lanewise.layout import SIZES
 from lanewise.machine import MAX_GROUPS
 
 if TYPE_CHECKING:
-    from lanewise.jit.dispatch import Definition, Options
+    from lanewise.jit.dispatch import Definition
 
 _THREADS_PER_PROCESSOR = 8192
 """Several times what a multiprocessor holds, so that uneven workgroups even out."""

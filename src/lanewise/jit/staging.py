@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from lanewise.dtypes import Type
+from lanewise.dtypes import SCALARS, Type
 from lanewise.jit import views
 from lanewise.jit.executor import Allocation, Executor
-from lanewise.jit.views import WIDE_ACCESS, Kind, Shape, View
+from lanewise.jit.views import WIDE_ACCESS, Kind, Loan, Resident, Shape, View
+
+_SCALARS = {scalar.numpy: scalar for scalar in SCALARS.values()}
 
 
 class Lent:
@@ -63,6 +65,17 @@ class Lent:
         address, strides = (self.address, self.strides) if in_place else (0, views.packed_strides(self.shape))
         strides = views.canonical_strides(self.shape, strides)
         return views.kind(self.element, *views.traits(address, self.element, self.shape, strides))
+
+
+def in_place(executor: Executor, value: object) -> object:
+    """A contiguous NumPy array of scalars as an array of a device that shares the host's memory."""
+    if type(value) is not np.ndarray or not (element := _SCALARS.get(value.dtype)):
+        return value
+    flags = value.flags
+    if not (flags.c_contiguous and flags.aligned):
+        return value
+    loan, strides = Loan(value, not flags.writeable), views.packed_strides(value.shape)
+    return Resident(View(executor, loan, value.ctypes.data, element, value.shape, strides))
 
 
 class _Copy(NamedTuple):

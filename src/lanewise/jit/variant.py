@@ -34,7 +34,9 @@ class Variant:
 
         with compiler.compiling():
             began = time.perf_counter()
-            kernel, self.captures, used, self.launches = compiler.translate(function, specialization, executor.target)
+            kernel, self.captures, used, self.launches = compiler.translate(
+                function, specialization, executor.target
+            )
             if specialization.ragged and compiler.user_shared_memory(kernel):
                 raise ValueError(
                     f"{function.__name__} uses lw.shared, so it needs whole workgroups of "

@@ -165,6 +165,8 @@ def canonical_strides(shape: Shape, strides: Shape) -> Shape:
 
 
 def packed_strides(shape: Sequence[int]) -> Shape:
+    if len(shape) == 1:
+        return (1,)
     strides, step = [], 1
     for length in reversed(shape):
         strides.append(step)

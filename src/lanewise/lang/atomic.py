@@ -5,10 +5,12 @@ They take 32- and 64-bit integers and floats, and return the old value. `order` 
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from lanewise.ir.nodes import Order, Scope
 from lanewise.lang.functions import only_in_kernels
+
+if TYPE_CHECKING:
+    from lanewise.ir.nodes import Order, Scope
 
 __all__ = [
     "add", "and_", "compare_exchange", "exchange", "fence", "load", "max", "min", "or_", "store", "sub", "xor"

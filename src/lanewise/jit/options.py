@@ -1,0 +1,13 @@
+"""What `lw.kernel` is told."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    workgroup: int | tuple[int, ...]
+    checked: bool
+    fast_math: bool
+    int_bits: int | None
+    occupancy: int | None = None
