@@ -169,6 +169,18 @@ def a_name_used_for_two_things(a, b):
     return a + t
 
 
+def counting(a, b):
+    n, k = abs(a), abs(b)
+    return math.isqrt(n * 999), math.comb(3 * n, k), math.perm(n, k), math.factorial(n), math.lcm(a, b, 2)
+
+
+def never_falls_off(a, b):
+    for k in range(10):
+        if k == abs(a):
+            return k, b
+    assert False  # noqa: B011
+
+
 def bools_count(a, b):
     return (a > 0) + (b > 0), -(a > b), (a > 0) & (b > 0), (a > 0) * 5
 
@@ -179,7 +191,7 @@ def bools_count(a, b):
         division, chains, short_circuit_values, ranges, loop_variable_after, assigning_the_loop_variable,
         loop_else, break_in_else_leaves_the_outer_loop, return_from_while_true, swaps, extremes,
         powers_and_bits, rounding, tables, comprehensions, zips, closures, functions_as_values,
-        named_tuples_and_walrus, a_name_used_for_two_things, bools_count,
+        named_tuples_and_walrus, a_name_used_for_two_things, bools_count, counting, never_falls_off,
     ],
 )  # fmt: skip
 def test_agrees_with_cpython(device, function):

@@ -101,6 +101,24 @@ def test_casts_agree_with_the_host(device, source):
         np.testing.assert_array_equal(out[type.__name__], [type(value) for value in x], type.__name__)
 
 
+@pytest.mark.parametrize("type", [f32, f64])
+def test_exact_functions_of_floats(device, type):
+    @lw.kernel
+    def k(a, b, out):
+        x, y = a[lw.global_id()], b[lw.global_id()]
+        results = (*math.frexp(x), math.remainder(x, y), math.ulp(x), math.isclose(x, y, rel_tol=0.25))
+        lw.store_vector(out[lw.global_id()], 0, (*results, math.dist((x, 0), (y, 0))))
+
+    values = np.array([0.5, -1, 1.25, 2.5, 7.5, -0.1, 1e30, np.nextafter(type(2**40), type(0))], type)
+    a, b = all_pairs(np.append(values, type(0)), values)
+    out = np.zeros((len(a), 6), type)
+    k.over(len(a))(a, b, out)
+    for x, y, row in zip(a.tolist(), b.tolist(), out.tolist(), strict=True):
+        close, ulp = math.isclose(x, y, rel_tol=0.25), np.spacing(type(abs(x)))
+        ulp = ulp if x else pytest.approx(0, abs=ulp)  # Some drivers flush subnormals.
+        assert row == [*math.frexp(x), math.remainder(x, y), ulp, close, abs(type(x) - type(y))], (x, y)
+
+
 def test_a_literal_adapts_where_paths_join(device):
     @lw.kernel
     def k(x, out):

@@ -97,7 +97,8 @@ def join(a: Form | None, b: Form | None) -> Form | None:
     if first and second and not isinstance(first, Pointer) and not isinstance(second, Pointer):
         return merge(first, second)
     if _name(a) == _name(b):
-        raise CompileError(f"{_name(a)} cannot be chosen at run time", "use each in its own branch")
+        hint = "make them rows of one array" if _name(a) == "an array" else "use each in its own branch"
+        raise CompileError(f"{_name(a)} cannot be chosen at run time", hint)
     raise CompileError(f"one path gives {_name(a)} and another {_name(b)}", "make them the same")
 
 

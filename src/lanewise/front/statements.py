@@ -9,6 +9,7 @@ from lanewise.errors import CompileError
 from lanewise.front import assignment, calls, expressions, iterables, members, messages, operators
 from lanewise.front.branches import Exit, Names, NeverReturns, branch, loop, names_assigned, region
 from lanewise.front.context import Context
+from lanewise.front.forms import NOTHING
 from lanewise.front.parameters import interpret
 from lanewise.front.variables import FAILED, UNBOUND
 from lanewise.ir.nodes import FALSE, TRUE, Const
@@ -158,3 +159,7 @@ def _assert(cx: Context, node: ast.Assert) -> None:
             cx.check(FALSE, AssertionError, *messages.show(cx, expressions.evaluate(cx, message)))
 
         branch(cx, cx.op("not", holds), fail, names=names)
+    returns = cx.frame.returns
+    if holds == FALSE and returns and any(result is not None for *_, result in returns.paths):
+        # It says that the function never gets here, so this path gives no None to merge with the others.
+        returns.take(NOTHING)

@@ -42,12 +42,6 @@ def total(iterable: Any, /, start: Any = 0) -> Any:
     return start
 
 
-def product(iterable: Any, /, *, start: Any = 1) -> Any:
-    for value in iterable:
-        start *= value
-    return start
-
-
 def some(iterable: Any, /) -> bool:
     for value in iterable:  # noqa: SIM110, as this is what `any` compiles to
         if value:
@@ -71,38 +65,3 @@ def extreme(iterable: Any, pick: Any, default: Any = _NO_DEFAULT) -> Any:
     if default is _NO_DEFAULT:
         fault_unless(not empty, ValueError, "min() or max() of an empty sequence")
     return best
-
-
-def greatest_common_divisor(a: Any, b: Any) -> Any:
-    while b:
-        a, b = b, a % b
-    return abs(a)
-
-
-def logarithm(x: Any, base: Any) -> Any:
-    return math.log(x) / math.log(base)
-
-
-def degrees(x: Any) -> Any:
-    return x * (180 / math.pi)
-
-
-def radians(x: Any) -> Any:
-    return x * (math.pi / 180)
-
-
-def is_nan(x: Any) -> Any:
-    return x != x
-
-
-def is_infinite(x: Any) -> bool:
-    return math.fabs(x) == math.inf
-
-
-def is_finite(x: Any) -> bool:
-    return math.fabs(x) < math.inf
-
-
-def split_whole(x: Any) -> tuple[Any, Any]:
-    whole = op("trunc", x * 1.0)
-    return math.copysign(0.0 if is_infinite(x) else x - whole, x), whole

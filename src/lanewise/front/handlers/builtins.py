@@ -53,19 +53,10 @@ def _inlined(
     return call(cx, function, arguments, keywords)
 
 
-def inline_as(callee: object, function: Callable[..., object]) -> None:
-    implements(callee)(functools.partial(_inlined, function))
-
-
-def allow_static(*functions: Callable[..., object]) -> None:
-    for function in functions:
-        implements(function)(functools.partial(_only_static, function))
-
-
-allow_static(bin, callable, chr, hex, issubclass, ord, repr, sorted, np.dtype, np.finfo, np.iinfo)
-inline_as(sum, python.total)
-inline_as(any, python.some)
-inline_as(all, python.every)
+for _callee in (bin, callable, chr, hex, issubclass, ord, repr, sorted, np.dtype, np.finfo, np.iinfo):
+    implements(_callee)(functools.partial(_only_static, _callee))
+for _builtin, _source in ((sum, python.total), (any, python.some), (all, python.every)):
+    implements(_builtin)(functools.partial(_inlined, _source))
 
 
 def _operator(apply: Callable[..., object], name: str, cx: Context, a: object, b: object, /) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 
 from lanewise import lang
@@ -13,22 +14,22 @@ from lanewise.front.calls import call, implements, run_now
 from lanewise.front.context import Context
 from lanewise.front.convert import as_number, cast, change, computed, make_vector, numeric_kind, operand
 from lanewise.front.forms import select
-from lanewise.front.handlers.builtins import allow_static, inline_as
 from lanewise.front.promotion import float_for, promote
 from lanewise.front.values import Number, Vec, describe, is_static, known
 from lanewise.ir.ops import OPS
-from lanewise.lang import intrinsics, python
+from lanewise.lang import intrinsics, python_math
 from lanewise.lang.types import as_type
 
-allow_static(math.comb, math.factorial, math.isqrt, math.lcm, math.perm)
-inline_as(math.prod, python.product)
-inline_as(math.gcd, python.greatest_common_divisor)
-inline_as(math.degrees, python.degrees)
-inline_as(math.radians, python.radians)
-inline_as(math.isnan, python.is_nan)
-inline_as(math.isinf, python.is_infinite)
-inline_as(math.isfinite, python.is_finite)
-inline_as(math.modf, python.split_whole)
+
+def _written_in_python(name: str, cx: Context, /, *arguments: object, **keywords: object) -> object:
+    if is_static((arguments, keywords)):
+        return run_now(getattr(math, name), *arguments, **keywords)
+    return call(cx, getattr(python_math, name), arguments, keywords)
+
+
+for _name, _member in vars(python_math).items():
+    if inspect.isfunction(_member) and hasattr(math, _name):
+        implements(getattr(math, _name))(functools.partial(_written_in_python, _name))
 
 
 def _function(name: str, cx: Context, *operands: object) -> object:
@@ -55,7 +56,7 @@ def _log(cx: Context, x: object, base: object = None, /) -> object:
         return _function("log", cx, x)
     if not is_static((x, base)):
         x, base = (operand(cx, value, float_for(numeric_kind(x), numeric_kind(base))) for value in (x, base))
-    return call(cx, python.logarithm, [x, base])
+    return call(cx, python_math.logarithm, [x, base])
 
 
 @implements(math.hypot)
