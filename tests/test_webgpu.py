@@ -108,3 +108,16 @@ def test_signed_and_unsigned_atomics_in_one_buffer(device):
     cell = np.zeros(1, Extremes)
     k.over(100)(cell)
     assert cell.tolist() == [(-50, 99 << 25)]
+
+
+def test_a_long_grid_is_folded_into_rows(device):
+    @lw.kernel(workgroup=4)
+    def k(out: Array[i32], last: int):
+        if lw.local_id() == 3:
+            out[lw.workgroup.id() if lw.workgroup.id() != last else -1 - last - 1] += i32(lw.workgroup.id())
+
+    out = np.zeros(2 * 65535 + 3, i32)
+    k[len(out)](out, -1)
+    np.testing.assert_array_equal(out, np.arange(len(out)))
+    with pytest.raises(IndexError, match=f"invocation {4 * len(out) - 1} "):
+        k[len(out)](out, len(out) - 1)

@@ -16,6 +16,8 @@ FEATURES = {
 
 MAX_GROUPS = 2**32 - 1
 """Workgroups along one axis of a launch."""
+SHORT_AXIS = 65535
+"""Where a driver's x is no longer than this, a grid with one axis is folded into rows along y."""
 
 SharedBuffers = tuple[tuple[str, ...], ...]
 

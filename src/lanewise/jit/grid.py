@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lanewise.dtypes import I32, I64
-from lanewise.machine import MAX_GROUPS
+from lanewise.machine import MAX_GROUPS, SHORT_AXIS
 
 Axes = tuple[int, int, int]
 """In the hardware's order: x, which is the user's last axis, then y and z."""
@@ -35,6 +35,11 @@ class Grid(NamedTuple):
         """The first workgroup and the extent of each launch that the driver is asked for."""
         nx, ny, nz = hardware(self.groups)
         lx, ly, lz = limit
+        if len(self.groups) == 1 and lx <= SHORT_AXIS:
+            rows, rest = divmod(nx, lx)
+            yield from (((row * lx, 0, 0), (lx, min(ly, rows - row), 1)) for row in range(0, rows, ly))
+            yield from [((rows * lx, 0, 0), (rest, 1, 1))] * bool(rest)
+            return
         for z, y, x in itertools.product(range(0, nz, lz), range(0, ny, ly), range(0, nx, lx)):
             yield (x, y, z), (min(lx, nx - x), min(ly, ny - y), min(lz, nz - z))
 

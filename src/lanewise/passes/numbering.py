@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise.dtypes import U32
-from lanewise.ir.builder import Builder
+from lanewise.ir.builder import Builder, constant
 from lanewise.ir.nodes import Access, Instr, Kernel, Native, Param, Statement, Sync, Value
 from lanewise.ir.rewrite import rewrite
 from lanewise.ir.walk import instructions
 from lanewise.layout import Source
-from lanewise.machine import MAX_GROUPS, Target
+from lanewise.machine import MAX_GROUPS, SHORT_AXIS, Target
 from lanewise.passes.predication import collectives
 
 
@@ -44,10 +44,15 @@ def offset_groups(kernel: Kernel, target: Target) -> Kernel:
         for axis, name in enumerate("xyz")
         if target.max_groups[axis] < MAX_GROUPS
     }
+    row = target.max_groups[0]
+    is_folded = len(kernel.workgroup) == 1 and row <= SHORT_AXIS
 
     def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
-        if isinstance(statement, Instr) and statement.op in bases:
-            return [builder.op("add", builder.op(statement.op), bases[statement.op])]
-        return None
+        if not isinstance(statement, Instr) or statement.op not in bases:
+            return None
+        if is_folded and statement.op != "group_x":
+            return [constant(U32, 0)]
+        group = builder.op("add", builder.op(statement.op), bases[statement.op])
+        return [builder.op("add", builder.op("mul", builder.op("group_y"), row), group) if is_folded else group]
 
     return rewrite(kernel, rule) if bases else kernel
