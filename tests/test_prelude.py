@@ -14,7 +14,7 @@ from lanewise.ir.ops import OPS, evaluate
 from lanewise.jit import cache, compiler
 from lanewise.lang.intrinsics import op
 from lanewise.prelude import exact
-from lanewise.prelude.floats import is_regular, last_word, select
+from lanewise.prelude.floats import is_regular, last_word, neighbour, select
 
 COUNT = 8192
 FLOATS = [np.float32, np.float64]
@@ -153,7 +153,7 @@ def loose_division(a, b):
     """Up to 2.5 ULP out, as Vulkan and WebGPU allow."""
     quotient = exact.div(a, b)
     outward = last_word(quotient) & 1 == 0
-    moved = exact._step(exact._step(quotient, outward), outward)
+    moved = neighbour(neighbour(quotient, outward), outward)
     return select(is_regular(quotient) & is_regular(moved), moved, quotient)
 
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 
-from lanewise.lang import f32, func, i32, u32
+from lanewise.lang import f32, func, i32
 from lanewise.lang.intrinsics import op
 from lanewise.prelude.floats import (
     FORMATS,
     SIGN,
     Real,
-    bottom,
     exact_product,
     exact_sum,
-    from_bits,
     is_finite,
     is_negative,
     is_regular,
@@ -21,6 +19,7 @@ from lanewise.prelude.floats import (
     last_word,
     madd,
     nearest,
+    neighbour,
     power_of_two,
     precedes,
     residual,
@@ -68,21 +67,10 @@ def ceil(x: Real) -> Real:
     return select(is_negative(x) | same_bits(whole, x), whole, whole + 1)
 
 
-@func
-def _step(x: Real, outward: bool) -> Real:
-    """The neighbour of x that is further from zero, or nearer."""
-    change = select(outward, u32(1), u32(0xFFFFFFFF))
-    if type(x) is f32:
-        return with_top(x, top(x) + change)
-    low = bottom(x) + change
-    carries = select(outward, low, bottom(x)) == 0
-    return from_bits(type(x), select(carries, top(x) + change, top(x)), low)
-
-
 @func(fuse=False)
 def nextafter(x: Real, y: Real) -> Real:
     start = select(is_zero(x), copysign(x, y), x)
-    moved = _step(start, precedes(start, y) != is_negative(start))
+    moved = neighbour(start, precedes(start, y) != is_negative(start))
     return select((x != x) | (y != y), math.nan, select(same_bits(start, y), y, moved))
 
 
@@ -133,7 +121,7 @@ def fma(a: Real, b: Real, c: Real) -> Real:
 
     small, lost = exact_sum(error, product_error)
     inexact_and_even = (lost != 0) & (last_word(small) & 1 == 0)
-    small = select(inexact_and_even, _step(small, is_negative(small) == is_negative(lost)), small)
+    small = select(inexact_and_even, neighbour(small, is_negative(small) == is_negative(lost)), small)
     total, error = exact_sum(total, small)
 
     special = _unit(a) * _unit(b)
@@ -160,7 +148,7 @@ def div(a: Real, b: Real) -> Real:
         return _divide_extremes(a, b)
     quotient = _near_quotient(x, y)
     rest = residual(x, quotient, y)
-    other = _step(quotient, rest > 0)
+    other = neighbour(quotient, rest > 0)
     return times_sign(times_sign(select(abs(residual(x, other, y)) < abs(rest), other, quotient), a), b)
 
 

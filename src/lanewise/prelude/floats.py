@@ -120,6 +120,17 @@ def times_sign(x: Real, sign: Real) -> Real:
 
 
 @func
+def neighbour(x: Real, outward: bool) -> Real:
+    """The neighbour of x that is further from zero, or nearer."""
+    change = select(outward, u32(1), u32(0xFFFFFFFF))
+    if type(x) is f32:
+        return with_top(x, top(x) + change)
+    low = bottom(x) + change
+    carries = select(outward, low, bottom(x)) == 0
+    return from_bits(type(x), select(carries, top(x) + change, top(x)), low)
+
+
+@func
 def odd(x: Real, y: Real) -> Real:
     """The value at x of an odd function with slope 1 at zero, given its value y at |x|."""
     return select(abs(x) < NEGLIGIBLE, x, times_sign(y, x))

@@ -8,13 +8,13 @@ from lanewise.lang import f32, func, i32, u32
 from lanewise.lang.intrinsics import op
 from lanewise.prelude.floats import (
     CONSTANTS,
-    FORMATS,
     Real,
     exact_product,
     is_negative,
     is_regular,
     is_zero,
     madd,
+    neighbour,
     polynomial,
     power_of_two,
     residual,
@@ -49,15 +49,18 @@ def _inverse_root(m: Real) -> Real:
 
 @func(fuse=False)
 def sqrt(x: Real) -> Real:
-    epsilon = FORMATS[type(x)].epsilon
-    m, e = _in_fours(x)
+    m, e, moderate = x, i32(0), (x > 2.0**-60) & (x < 2.0**60)
+    if not moderate:
+        m, e = _in_fours(x)
     inverse = _inverse_root(m)
     root = m * inverse
     root = madd(residual(m, root, root), 0.5 * inverse, root)
 
-    # It is now within one step of the answer, and the exact remainder tells whether to take it.
-    rest, half_step = residual(m, root, root), root * epsilon
-    root = select(rest > half_step, root + epsilon, select(rest <= -half_step, root - epsilon, root))
+    # It is now within one step. Tuckerman's test: m lies between the right root times its two neighbours.
+    above, below = neighbour(root, True), neighbour(root, False)
+    root = select(residual(m, root, above) > 0, above, select(residual(m, root, below) > 0, root, below))
+    if moderate:
+        return root
     result = select(is_regular(x), root * power_of_two(type(x), e), x)
     return select(is_negative(x) & (not is_zero(x)), math.nan, result)
 

@@ -212,6 +212,7 @@ RULES: dict[str, Callable[..., str]] = {
     "abs": partial(_intrinsic, "fabs"),
     "min": partial(_intrinsic, "{}min"),
     "max": partial(_intrinsic, "{}max"),
+    "rsqrt": lambda m, a: _basic("div", m, m.operand(m.type, 1), m.intrinsic("sqrt", m.type, a)),
     "neg": _neg,
     "quot": partial(_divide, "div"),
     "rem": partial(_divide, "rem"),
