@@ -115,7 +115,7 @@ def test_exact_functions_of_floats(device, type):
     k.over(len(a))(a, b, out)
     for x, y, row in zip(a.tolist(), b.tolist(), out.tolist(), strict=True):
         close, ulp = math.isclose(x, y, rel_tol=0.25), np.spacing(type(abs(x)))
-        ulp = ulp if x else pytest.approx(0, abs=ulp)  # Some drivers flush subnormals.
+        ulp = ulp if x else pytest.approx(0, abs=float(ulp))  # Some drivers flush subnormals.
         assert row == [*math.frexp(x), math.remainder(x, y), ulp, close, abs(type(x) - type(y))], (x, y)
 
 
