@@ -1,16 +1,15 @@
 """Everyday kernels, against the same algorithms written in CUDA C++ and run by CuPy.
 
-With several devices, the others are compared with the first.
+Devices that are named after cuda are compared with it.
 """
 
 import argparse
 import math
-import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from harness import Table, measure, race
+from harness import Table, race
 
 import lanewise as lw
 from lanewise import Array, Vector, f32
@@ -124,67 +123,88 @@ def nbody(bodies: Array[Body], out: Array[Body]):
     out[i] = Vector(ax, ay, az, f32(0))
 
 
-@dataclass
-class Case:
+@lw.kernel
+def fill(x: Array[f32], stream: int):
+    x[lw.global_id()] = lw.random.uniform(0, stream, lw.global_id()) - 0.5
+
+
+def noise(stream, *shape):
+    """The same numbers on every device."""
+    x = lw.empty(shape, f32)
+    fill.over(math.prod(shape))(x.reshape(-1), stream)
+    return x
+
+
+def double(x):
+    return x.numpy().astype(float)
+
+
+class Problem(NamedTuple):
     title: str
-    function: Callable
-    workgroup: tuple[int, ...]
     grid: tuple[int, ...]
     arguments: tuple
-    """The last is the output."""
-    sample: tuple | slice
+    sample: lw.DeviceArray
+    """A part of the output."""
     expected: np.ndarray
-    """That sample of the output, computed in double."""
-    also_checked: bool = False
+
+    def verify(self):
+        error = np.linalg.norm(self.sample.numpy() - self.expected) / np.linalg.norm(self.expected)
+        if not error < 1e-4:
+            raise AssertionError(f"{self.title} is wrong: the relative error is {error:.2g}")
+
+
+def saxpy_problem(n):
+    x, y, sample = noise(0, n), noise(1, n), np.s_[::-1021]
+    expected = 2.5 * double(x[sample]) + double(y[sample])
+    return Problem(f"saxpy of {n:,}", (n,), (np.float32(2.5), x, y), y[sample], expected)
+
+
+def stencil_problem(n):
+    x, out = noise(0, n, n), lw.zeros((n, n), f32)
+    expected = 0.2 * sum(double(x[1 + i : n - 1 + i : 195, 1 + j : n - 1 + j]) for i, j in NEIGHBOURS)
+    return Problem(f"stencil of {n} x {n}", (n, n), (x, out), out[1:-1:195, 1:-1], expected)
+
+
+def matmul_problem(n):
+    a, b, out, sample = noise(0, n, n), noise(1, n, n), lw.zeros((n, n), f32), np.s_[::-261]
+    return Problem(f"matmul of {n} x {n}", (n, n), (a, b, out), out[sample], double(a[sample]) @ double(b))
+
+
+def nbody_problem(n):
+    bodies, out, sample = noise(0, n, 4), lw.zeros((n, 4), f32), np.s_[:: 1 - n // 4, :3]
+    host = double(bodies)
+    apart = host[:, :3] - host[sample][:, None]
+    expected = (apart * (host[:, 3] * (SOFTENING + (apart**2).sum(-1)) ** -1.5)[..., None]).sum(1)
+    return Problem(f"n-body of {n:,}", (n,), (bodies, out), out[sample], expected)
+
+
+class Case(NamedTuple):
+    function: Callable
+    workgroup: tuple[int, ...]
+    problem: Callable[[int], Problem]
+    size: int
+    small_size: int
+    memory_bound: bool = False
     fast_math: bool = False
 
     def kernel(self, checked):
         return lw.kernel(workgroup=self.workgroup, checked=checked, fast_math=self.fast_math)(self.function)
 
-    def place(self, asarray):
-        return [asarray(value) if isinstance(value, np.ndarray) else value for value in self.arguments]
 
-    def verify(self, output):
-        error = np.linalg.norm(output[self.sample] - self.expected) / np.linalg.norm(self.expected)
-        if not error < 1e-4:
-            raise AssertionError(f"{self.title} is wrong: the relative error is {error:.2g}")
-
-
-def cases(small):
-    rng = np.random.default_rng(0)
-    pool = rng.random(2**16 if small else 2**26, np.float32)
-
-    n, sample = len(pool), np.s_[::-1021]
-    x, y = pool, pool[::-1].copy()
-    expected = 2.5 * x[sample].astype(float) + y[sample]
-    arguments = np.float32(2.5), x, y
-    yield Case(f"saxpy of {n:,}", saxpy, (256,), (n,), arguments, sample, expected, also_checked=True)
-
-    n = math.isqrt(len(pool))
-    x, rows = pool.reshape(n, n), np.linspace(1, n - 2, 50).astype(int)
-    expected = 0.2 * sum(x[rows + i, 1 + j : n - 1 + j].astype(float) for i, j in NEIGHBOURS)
-    arguments, sample = (x, np.zeros_like(x)), np.s_[rows, 1:-1]
-    yield Case(
-        f"stencil of {n} x {n}", stencil, (8, 32), (n, n), arguments, sample, expected, also_checked=True
-    )
-
-    n, sample = 128 if small else 2048, np.s_[::-61]
-    a, b = pool[: 2 * n * n].reshape(2, n, n) - np.float32(0.5)
-    expected = a[sample].astype(float) @ b
-    yield Case(
-        f"matmul of {n} x {n}", matmul, (TILE, TILE), (n, n), (a, b, np.zeros_like(a)), sample, expected
-    )
-
-    n = 1024 if small else 2**17
-    bodies, sample = pool[: 4 * n].reshape(n, 4), np.s_[:: 1 - n // 16, :3]
-    apart = bodies[:, :3].astype(float) - bodies[sample][:, None]
-    expected = (apart * (bodies[:, 3] * (SOFTENING + (apart**2).sum(-1)) ** -1.5)[..., None]).sum(1)
+CASES = (
+    Case(saxpy, (256,), saxpy_problem, 2**26, 2**16, memory_bound=True),
+    Case(stencil, (8, 32), stencil_problem, 8192, 256, memory_bound=True),
+    Case(matmul, (TILE, TILE), matmul_problem, 2048, 128),
     # CuPy compiles with subnormals flushed, which shortens `rsqrtf` just as `fast_math` does.
-    arguments = bodies, np.zeros_like(bodies)
-    yield Case(f"n-body of {n:,}", nbody, (BODIES,), (n,), arguments, sample, expected, fast_math=True)
+    Case(nbody, (BODIES,), nbody_problem, 2**17, 1024, fast_math=True),
+)
 
 
-def batch(launch, *arguments):
+def verified(problem, launch, *arguments):
+    """Checks one launch, and gives the work to time."""
+    launch(*arguments)
+    problem.verify()
+
     def work():
         for _ in range(BATCH):
             launch(*arguments)
@@ -192,66 +212,44 @@ def batch(launch, *arguments):
     return work
 
 
-def ours(case, device, checked):
-    arguments = case.place(lambda array: lw.asarray(array, device=device))
-    launch = case.kernel(checked).over(case.grid)
-    launch(*arguments)
-    case.verify(arguments[-1].numpy())
-    return batch(launch, *arguments)
-
-
-def peer(case):
+def peer(case, problem):
     import cupy
 
-    arguments = case.place(cupy.asarray)
-    groups = [n // size for n, size in zip(case.grid, case.workgroup, strict=True)]
-    call = tuple(groups[::-1]), case.workgroup[::-1], (*arguments, np.int32(case.grid[0]))
-    launch = cupy.RawKernel(PEERS, case.function.__name__)
-    launch(*call)
-    case.verify(arguments[-1].get())
-    return batch(launch, *call)
+    arguments = [cupy.from_dlpack(x) if isinstance(x, lw.DeviceArray) else x for x in problem.arguments]
+    groups = [n // size for n, size in zip(problem.grid, case.workgroup, strict=True)]
+    call = tuple(groups[::-1]), case.workgroup[::-1], (*arguments, np.int32(problem.grid[0]))
+    return verified(problem, cupy.RawKernel(PEERS, case.function.__name__), *call)
+
+
+def compare(device, small, on_cuda):
+    """`on_cuda` holds the seconds that each piece of work took there."""
+    table = Table("Everyday kernels", device)
+    for case in CASES:
+        size = case.small_size if small else case.size
+        rivals = [peer(case, case.problem(size))] if device.name == "cuda" else []
+        for checked in (False, True) if case.memory_bound else (False,):
+            problem = case.problem(size)
+            title = problem.title + (", checked" if checked else "")
+            work = verified(problem, case.kernel(checked).over(problem.grid), *problem.arguments)
+            totals = race(work, *rivals, clock=device.runtime.time, repeats=7, warmup=1)
+            seconds, *theirs = (total / BATCH for total in totals)
+            if theirs:
+                on_cuda[title] = seconds
+                table.add(title, seconds, "CUDA C++", *theirs, goal=0.9 if checked else 0.95)
+            else:
+                goal = GOALS.get(device.name) if case.memory_bound or device.name == "vulkan" else None
+                table.add(title, seconds, "cuda" if on_cuda else None, on_cuda.get(title), goal)
+    table.show()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", nargs="+", default=["cuda"], help="default: cuda")
     parser.add_argument("--small", action="store_true", help="tiny inputs, to try the script")
-    options = parser.parse_args()
-    failures = []
-
-    def attempt(function, *arguments):
-        """Gives None on a failure, so that it costs only its own row."""
-        try:
-            return function(*arguments)
-        except Exception:
-            failures.append(traceback.format_exc(limit=-3))
-            return None
-
-    def row(case, device, checked, rival, first_seconds):
-        title, work = case.title + (", checked" if checked else ""), ours(case, device, checked)
-        if device.name == "cuda" and rival:
-            seconds, theirs = (
-                total / BATCH for total in race(work, rival, clock=device.runtime.time, repeats=7)
-            )
-            tables[device].add(title, seconds, "CUDA C++", theirs, goal=0.9 if checked else 0.95)
-        else:
-            seconds = measure(work, clock=device.runtime.time, repeats=7) / BATCH
-            goal = GOALS.get(device.name) if case.also_checked or device.name == "vulkan" else None
-            tables[device].add(title, seconds, first_seconds and devices[0].name, first_seconds, goal)
-        return seconds
-
-    devices = [device for name in options.device if (device := attempt(lw.device, name))]
-    tables = {device: Table("Everyday kernels", device) for device in devices}
-    for case in cases(options.small):
-        rival = attempt(peer, case) if any(device.name == "cuda" for device in devices) else None
-        for checked in (False, True) if case.also_checked else (False,):
-            seconds = []
-            for device in devices:
-                seconds.append(attempt(row, case, device, checked, rival, seconds[0] if seconds else None))
-    for table in tables.values():
-        table.show()
-    if failures:
-        raise SystemExit("\n".join(failures))
+    options, on_cuda = parser.parse_args(), {}
+    for name in options.device:
+        with lw.device(name) as device:
+            compare(device, options.small, on_cuda)
 
 
 if __name__ == "__main__":
