@@ -128,6 +128,31 @@ def test_a_fault_comes_before_the_findings_that_follow_from_it():
         second.numpy()
 
 
+def test_a_launch_with_a_finding_keeps_its_prints_and_drops_its_launches(checker, capsys):
+    @lw.kernel
+    def child(x):
+        x[1] = 1
+
+    @lw.kernel(workgroup=2)
+    def parent(x):
+        print("here", lw.local_id())
+        child.over(1)(x)
+        x[0] = 1
+
+    report(parent[1], x := lw.zeros(2, i32), kind="race")
+    assert x.numpy()[1] == 0 and capsys.readouterr().out == "here 0\nhere 1\n"
+
+
+def test_a_global_races_like_any_array_and_may_be_empty():
+    table, nothing = lw.Global(i32, 4), lw.Global(i32, 0)
+
+    @lw.kernel(workgroup=2)
+    def racy():
+        table[3] = nothing[0] if len(nothing) else 1
+
+    assert "race on table[3]" in report(racy[1], kind="race")
+
+
 def test_copies_by_the_host_carry_what_is_uninitialised_and_never_complain():
     @lw.kernel
     def count(bodies, out):
@@ -222,6 +247,18 @@ def test_lanes_that_retry_without_a_lock_are_no_hang():
     x = np.zeros(1, np.int32)
     add_by_exchange[2](x)
     assert x[0] == 128
+
+
+def test_a_spin_between_subgroups_is_found_in_the_one_workgroup_that_has_it():
+    @lw.kernel(workgroup=64)
+    def rare(x):
+        if lw.workgroup.id() == 42:
+            if lw.local_id() == 0:
+                atomic.store(x[0], 1)
+            while atomic.load(x[0]) == 0:
+                pass
+
+    assert "(workgroup 42, subgroup 1," in report(rare[50], np.zeros(1, np.int32), kind="hang")
 
 
 @pytest.mark.parametrize("threads", [32, 64])

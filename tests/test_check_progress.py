@@ -146,11 +146,24 @@ def test_a_search_past_its_limit_is_inconclusive():
     assert raised.value.kind == "inconclusive"
 
 
+def test_a_search_of_a_large_launch_is_inconclusive_at_once():
+    with pytest.raises(lw.CheckError, match="at most 24") as raised, lw.device("check", exhaustive=True):
+        take_tickets[500](np.zeros(501, np.int32))
+    assert raised.value.kind == "inconclusive"
+
+
+def test_a_search_stops_before_it_fills_memory(monkeypatch):
+    monkeypatch.setattr("lanewise.check.search.MAX_BYTES", 1 << 20)
+    with pytest.raises(lw.CheckError, match="more than 1 MiB") as raised, lw.device("check", exhaustive=True):
+        take_tickets[3](np.zeros(100_000, np.int32))
+    assert raised.value.kind == "inconclusive"
+
+
 def test_a_finished_search_leaves_the_results_of_one_execution():
     memory = np.zeros(4, np.int32)
     with lw.device("check", exhaustive=True):
-        take_tickets[3](memory)
-    assert memory[0] == 9 and memory[1:].sum() == sum(range(9))
+        take_tickets[2](memory)
+    assert memory[0] == 6 and memory[1:].sum() == sum(range(6))
 
 
 @pytest.mark.parametrize("exhaustive", [False, True])

@@ -97,7 +97,7 @@ def test_rounds_of_allocating_launching_and_freeing_leak_nothing(device):
     _, blocks, memory = run(rounds // 2)
     addresses, later_blocks, later_memory = run(rounds)
     assert addresses < 600
-    assert later_blocks - blocks < 100 + (3 * rounds if device.name == "check" else rounds // 20)
+    assert later_blocks - blocks < 100 + rounds // 20
     assert later_memory - memory < 16 << 20
 
 

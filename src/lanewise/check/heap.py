@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
@@ -87,8 +88,7 @@ class Extent(NamedTuple):
 
 class Heap:
     def __init__(self) -> None:
-        self._starts: list[int] = []
-        self._sizes: list[int] = []
+        self._starts, self._sizes = array("Q"), array("Q")
         self._live: dict[int, Allocation] = {}
         self._end = 2 * GAP
 

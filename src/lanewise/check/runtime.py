@@ -182,6 +182,9 @@ class CheckRuntime(Runtime):
             except CheckError as finding:
                 # After a fault that the host has yet to see, arrays are unspecified. The fault comes first.
                 if not self._has_fault():
+                    # The launches that it queued would run, and fail, at some later wait.
+                    messages = program.kernel.messages
+                    launch.printed = [rows for rows in launch.printed if messages[rows[0, 0]].launch is None]
                     self._supervisor.note_finding(finding)
                     raise finding.with_traceback(None) from None
             finally:

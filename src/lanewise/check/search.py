@@ -1,25 +1,25 @@
-"""Every sequentially consistent interleaving of a launch's workgroups at their atomics.
-
-States form a graph whose edges are turns. Workgroups start and finish only once, so those that are sure to
-run are the same throughout a strongly connected component, and there is a hang exactly if some component has
-an edge of each of them, and at least one edge.
-"""
+"""Every sequentially consistent interleaving of a launch's workgroups at their atomics, depth first."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from lanewise.check import schedule as seeded
 from lanewise.check.clocks import release_signature
+from lanewise.check.graph import Graph
 from lanewise.check.lanes import Array
 from lanewise.check.machine import Frame, Launch, Snapshot
 from lanewise.check.progress import Progress, hang, sure_to_run, turns
 from lanewise.check.shadow import Shadow
 from lanewise.errors import CheckError
 
+MAX_WORKGROUPS = 24
+"""Any subset of the workgroups may have started, so more than this have too many states to begin on."""
+MAX_BYTES = 1 << 30
+"""Of the states along one interleaving, which are all held at once."""
 _NO_MOMENTS = np.zeros(0, np.int64)
 
 
@@ -29,104 +29,41 @@ class _State(NamedTuple):
     digests: dict[int, bytes]
     snapshot: Snapshot
 
+    def arrays(self, group: int) -> dict[int, int]:
+        """The sizes, by identity, of the arrays that a turn of one workgroup may replace."""
+        arrays = [array for data, unset, _ in self.snapshot.memory.values() for array in (data, unset)]
+        shadows = list(self.snapshot.shadows.values())
+        if frame := self.frames.get(group):
+            arrays += frame.values
+            for private in frame.memories.values():
+                arrays += [private.data, private.poison]
+                shadows.append(private.shadow)
+        arrays += [history.latest for shadow in shadows if shadow for history in shadow.histories.values()]
+        return {id(array): array.nbytes for array in arrays if array is not None}
+
 
 class _Visit(NamedTuple):
     node: int
     state: _State
     untried: Iterator[int]
-
-
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: dict[Hashable, int] = {}
-        self.edges: list[dict[int, int]] = []
-        """By node: where a turn of each workgroup leads."""
-        self.sure: list[set[int]] = []
-
-    def components(self) -> Iterator[set[int]]:
-        """Tarjan's algorithm, with a stack of its own."""
-        rank, low, pending = {0: 0}, {0: 0}, [0]
-        path = [(0, iter(self.edges[0].values()))]
-        while path:
-            node, successors = path[-1]
-            for successor in successors:
-                if successor not in rank:
-                    rank[successor] = low[successor] = len(rank)
-                    pending.append(successor)
-                    path.append((successor, iter(self.edges[successor].values())))
-                    break
-                if successor in low:
-                    low[node] = min(low[node], rank[successor])
-            else:
-                path.pop()
-                if low[node] < rank[node]:
-                    low[path[-1][0]] = min(low[path[-1][0]], low[node])
-                    continue
-                component = set()
-                while node in low:
-                    component.add(pending[-1])
-                    del low[pending.pop()]
-                yield component
-
-    def route(self, start: int, arrived: Callable[[int], bool]) -> tuple[int, list[int]]:
-        """The nearest node that will do, and the turns that lead there."""
-        came_from: dict[int, tuple[int, int]] = {}
-        queue = deque([start])
-        while not arrived(goal := queue.popleft()):
-            for group, successor in self.edges[goal].items():
-                if successor not in came_from:
-                    came_from[successor] = goal, group
-                    queue.append(successor)
-        node, groups = goal, []
-        while node != start:
-            node, group = came_from[node]
-            groups.append(group)
-        return goal, groups[::-1]
-
-    def fair_cycle(self) -> tuple[list[int], list[int]] | None:
-        """The turns that lead to a hang, and those that then repeat."""
-        for component in self.components():
-            inner: dict[int, set[int]] = {}
-            for node in component:
-                for group, successor in self.edges[node].items():
-                    if successor in component:
-                        inner.setdefault(group, set()).add(node)
-            sure = self.sure[min(component)]
-            if inner and sure <= inner.keys():
-                entry, prefix = self.route(0, component.__contains__)
-                node, cycle = entry, []
-                for group in sorted(sure) or [min(inner)]:
-                    node, groups = self.route(node, inner[group].__contains__)
-                    node, cycle = self.edges[node][group], [*cycle, *groups, group]
-                return prefix, cycle + self.route(node, entry.__eq__)[1]
-        return None
+    held: int
+    """The bytes that the path up to here takes."""
 
 
 def run(launch: Launch, progress: Progress, max_states: int) -> None:
-    graph = _Graph()
-    start = _State({}, {}, launch.save())
-    path: list[_Visit] = []
+    if launch.groups > MAX_WORKGROUPS:
+        seeded.run(launch, progress, max_states)
+        raise _inconclusive(
+            launch, f"{launch.groups:,} workgroups, and a search takes at most {MAX_WORKGROUPS}"
+        )
+    graph, start = Graph(), _State({}, {}, launch.save())
+    node, unfinished = _node_of(graph, launch, progress, start)
+    path = [_Visit(node, start, iter(unfinished), 0)]
     schedule: list[int] = []
     depth_of: dict[int, int] = {}
     seen: set[Hashable] = set()
     outcome: Snapshot | None = None
-
-    def node_of(state: _State) -> tuple[int, list[int]]:
-        unfinished = [
-            g for g in range(launch.groups) if g not in state.frames or not state.frames[g].finished
-        ]
-        node = graph.nodes.setdefault((launch.digest(), frozenset(state.digests.items())), len(graph.nodes))
-        if node == len(graph.edges):
-            resident, highest = state.frames.keys() & unfinished, max(state.frames, default=-1)
-            graph.edges.append({})
-            graph.sure.append(
-                sure_to_run(progress, iter(unfinished), resident, highest) if unfinished else set()
-            )
-        return node, unfinished
-
-    node, unfinished = node_of(start)
-    path.append(_Visit(node, start, iter(unfinished)))
-    while path and len(seen) <= max_states:
+    while path and len(seen) <= max_states and path[-1].held <= MAX_BYTES:
         visit = path[-1]
         depth_of.setdefault(visit.node, len(path) - 1)
         del schedule[len(path) - 1 :]
@@ -136,28 +73,46 @@ def run(launch: Launch, progress: Progress, max_states: int) -> None:
             continue
         schedule.append(group)
         state = _take_turn(launch, visit.state, schedule)
-        node, unfinished = node_of(state)
+        node, unfinished = _node_of(graph, launch, progress, state)
         graph.edges[visit.node][group] = node
         if node in depth_of and graph.sure[node] <= set(schedule[depth_of[node] :]):
             break
+        # A state is explored again if it was reached with other accesses or orderings, which may race.
         if (key := (node, _history(launch, state))) not in seen:
-            # A state is explored again if it was reached with other accesses or orderings, which may race.
             seen.add(key)
-            state = state._replace(snapshot=launch.save())
-            path.append(_Visit(node, state, iter(unfinished)))
+            state, old = state._replace(snapshot=launch.save()), visit.state.arrays(group)
+            new = sum(size for identity, size in state.arrays(group).items() if identity not in old)
+            path.append(_Visit(node, state, iter(unfinished), visit.held + new))
             if not unfinished:
                 outcome = outcome or state.snapshot
 
     if found := graph.fair_cycle():
         raise _replay(launch, progress, start.snapshot, *found)
+    if len(seen) > max_states:
+        raise _inconclusive(launch, f"more than max_states={max_states:,} states")
     if path:
-        raise CheckError(
-            "inconclusive",
-            f"{launch.program.kernel.name} has more than max_states={max_states:,} states, and the rest were "
-            "not explored: raise max_states, or launch fewer workgroups",
-        )
+        raise _inconclusive(launch, f"an interleaving whose states take more than {MAX_BYTES >> 20:,} MiB")
     assert outcome is not None
     launch.restore(outcome)
+
+
+def _inconclusive(launch: Launch, what: str) -> CheckError:
+    name = launch.program.kernel.name
+    return CheckError("inconclusive", f"the search did not finish: this launch of {name} has {what}")
+
+
+def _node_of(graph: Graph, launch: Launch, progress: Progress, state: _State) -> tuple[int, list[int]]:
+    """With the workgroups that have not finished."""
+    unfinished = [g for g in range(launch.groups) if g not in state.frames or not state.frames[g].finished]
+    key = (launch.digest(), *map(state.digests.get, range(launch.groups)))
+    node = graph.nodes.setdefault(key, len(graph.nodes))
+    if node == len(graph.edges):
+        resident, highest = state.frames.keys() & unfinished, max(state.frames, default=-1)
+        graph.edges.append({})
+        graph.sure.append(
+            frozenset(sure_to_run(progress, iter(unfinished), resident, highest) if unfinished else ())
+        )
+    return node, unfinished
 
 
 def _take_turn(launch: Launch, state: _State, schedule: list[int]) -> _State:

@@ -21,9 +21,10 @@ from lanewise.check.program import STOP, Fork
 from lanewise.check.progress import waiting
 from lanewise.errors import CheckError
 
-_TRIES = 2
-"""For each fork in a launch. One that meets a spin on another workgroup tells nothing, and costs less."""
-_COST_OF_NO_ANSWER = 1 / 16
+_BUDGET = 3000
+"""Steps for each fork in a launch. After that, only its 1st, 2nd, 4th, 8th ... visits are rehearsed."""
+_DISCOUNT = 1 / 16
+"""For a rehearsal that comes to no polling loop or spins on another workgroup, and so tells nothing."""
 _SOLO_LAPS = 8
 _STEPS = 200_000
 
@@ -40,20 +41,21 @@ class _Spin(NamedTuple):
 class Rehearsals:
     def __init__(self) -> None:
         self.spent: dict[int, float] = defaultdict(float)
+        self.visits: dict[int, int] = defaultdict(int)
 
     def __call__(self, frame: Frame, pc: int) -> None:
-        if self.spent[pc] >= _TRIES:
+        self.visits[pc] += 1
+        if self.spent[pc] >= _BUDGET and self.visits[pc].bit_count() > 1:
             return
-        cost = 0.0
         for fork in frame.launch.program.forks[pc]:
             for runners in _casts(frame, fork):
-                cost = 1
-                if spin := _spin(frame, pc, runners, fork.rejoin):
-                    if _gets_past(frame, pc, spin):
-                        raise _hang(frame, spin, runners, fork)
-                    self.spent[pc] += _COST_OF_NO_ANSWER
+                laps = _Laps(frame.size)
+                spin = _spin(frame, pc, runners, fork.rejoin, laps)
+                self.spent[pc] += laps.steps * (1 if laps.entries and not spin else _DISCOUNT)
+                if spin and _gets_past(frame, pc, spin):
+                    raise _hang(frame, spin, runners, fork)
+                if spin:
                     return
-        self.spent[pc] += cost
 
 
 def _casts(frame: Frame, fork: Fork) -> Iterator[Array]:
@@ -106,12 +108,14 @@ class _Laps:
     def __init__(self, size: int) -> None:
         self.entries: dict[int, Array] = defaultdict(lambda: np.zeros(size, int))
         """By loop: how often each lane has entered it."""
+        self.steps = 0
         self.loops: list[int] = []
         self.states: dict[tuple[bytes, int], int] = {}
 
     def stuck_in(self, twin: Frame, pc: int) -> int | None:
         """The outermost loop on the cycle, if a state has just repeated."""
         program = twin.launch.program
+        self.steps += 1
         if pc in program.polling_starts:
             self.entries[program.polling_starts[pc]] += twin.active.flags
         if pc not in program.polling_ends or not twin.running:
@@ -122,8 +126,7 @@ class _Laps:
         return max(self.loops[since:]) if since < len(self.loops) - 1 else None
 
 
-def _spin(frame: Frame, start: int, runners: Array, rejoin: int) -> _Spin | None:
-    laps = _Laps(frame.size)
+def _spin(frame: Frame, start: int, runners: Array, rejoin: int, laps: _Laps) -> _Spin | None:
     with closing(_rehearse(frame, start, runners)) as rehearsal:
         for twin, pc in rehearsal:
             if pc == rejoin or pc in frame.launch.program.meetings or len(laps.loops) > _SOLO_LAPS:

@@ -35,15 +35,20 @@ def look_up(cx: Context, name: str) -> object:
         except ValueError:
             raise CompileError(f"`{name}` has no value yet", "assign it before the launch") from None
         cx.capture("attribute", cell, "cell_contents", value)
-        return lift(cx, value)
+        return _lift_named(cx, name, value)
     value = function.__globals__.get(name, MISSING)
     if not is_ours(function):
         cx.capture("global", function.__globals__, name, value)
-    if isinstance(value, Persistent) and isinstance(view := lift(cx, value), View):
-        view.storage.memories[0].name = name
     if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
         raise CompileError(f"`{name}` is not defined", "define or import it before the launch")
-    return lift(cx, value)
+    return _lift_named(cx, name, value)
+
+
+def _lift_named(cx: Context, name: str, value: object) -> object:
+    lifted = lift(cx, value)
+    if isinstance(value, Persistent) and isinstance(lifted, View):
+        lifted.storage.memories[0].name = name
+    return lifted
 
 
 def owner(frame: Frame | None, name: str) -> Frame | None:

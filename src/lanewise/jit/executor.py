@@ -20,7 +20,7 @@ from lanewise.lang.outside import Persistent
 from lanewise.layout import Layout
 from lanewise.machine import Target
 from lanewise.runtime.base import MemoryKind, Program, Runtime
-from lanewise.runtime.streams import Streams, Work
+from lanewise.runtime.streams import Work
 
 
 class Loaded(NamedTuple):
@@ -73,21 +73,25 @@ class Executor:
         """
         if self.refuse:
             self.refuse()
-        loans = [view.owner for view in views if isinstance(view.owner, Loan)]
+        loans = [(view.owner, view) for view in views if isinstance(view.owner, Loan)]
         if not loans or self.runtime.shares_host_memory:
             work()
             return
         streams = self.runtime.streams
-        wanted = {loan.stream() for loan in loans}
-
-        def work_and_hold() -> None:
+        wanted = {loan.stream() for loan, _ in loans}
+        fenced = not alone or len(wanted) > 1
+        left = []
+        try:
+            for stream in wanted:
+                if stream is not None and stream != streams.current():
+                    left.append(streams.visit(stream, fenced))
             work()
             stream = streams.current()
-            if held := [v for v in views if isinstance(v.owner, Loan) and not v.owner.entrust(stream)]:
+            if held := [view for loan, view in loans if not loan.entrust(stream)]:
                 streams.hold(held, sum(view.nbytes for view in held))
-
-        fenced = not alone or len(wanted) > 1
-        _visit(streams, [stream for stream in wanted if stream is not None], fenced, work_and_hold)
+        finally:
+            for stream in reversed(left):
+                streams.leave_for(stream, fenced)
 
     def wait(self) -> None:
         self.permit_wait()
@@ -115,14 +119,6 @@ class Executor:
     def empty(self, element: Type, shape: Shape, kind: MemoryKind = "device") -> View:
         memory = Allocation(self, math.prod(shape) * element.size, kind)
         return View(self, memory, memory.address, element, shape, packed_strides(shape))
-
-
-def _visit(streams: Streams, others: list[int], fenced: bool, work: Work) -> None:
-    if not others:
-        work()
-        return
-    with streams.visiting(others[0], fenced):
-        _visit(streams, others[1:], fenced, work)
 
 
 class Allocation:
