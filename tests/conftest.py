@@ -1,9 +1,9 @@
 """Runs every test that takes `device` on each device under test.
 
-LANEWISE_TEST_DEVICES is a comma list of `name[+emulate][+size=N][+plain][+standard]`. By default it is `cpu` and every
-API that has a real GPU. `+plain` makes Lanewise predicate subgroup operations on a driver that would
-reconverge by itself. `+standard` leaves `webgpu` only what a browser has. The name `hlsl` is a device of the
-tests' own, which runs exported HLSL.
+LANEWISE_TEST_DEVICES is a comma list of `name[+emulate][+size=N][+plain][+standard]`. By default it is
+`cpu` and every API that has a real GPU. `+plain` makes Lanewise predicate subgroup operations on a driver
+that would reconverge by itself. `+standard` leaves `webgpu` only what a browser has. The name `hlsl` is a
+device of the tests' own, which runs exported HLSL.
 
 LANEWISE_TEST_CUDA=N also compiles one in N of the kernels that `cpu` runs for "cuda", so that generated
 CUDA meets NVRTC on a machine with no GPU. LANEWISE_TEST_HIP=N does the same with hiprtc, for gfx942 and for

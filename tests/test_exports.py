@@ -24,7 +24,8 @@ class Point:
     y: f32
 
 @lw.kernel
-def scale(a: f32, n: int, up: bool, p: Point, q: Ptr[f32], x: Array[f32], v: Array[Vector[f32, 4]], by: Const = 2):
+def scale(a: f32, n: int, up: bool, p: Point, q: Ptr[f32],
+          x: Array[f32], v: Array[Vector[f32, 4]], by: Const = 2):
     x[lw.global_id()] *= (a + p.y + q[n] + v[0].w) * by if up else 0.5
 
 @lw.kernel

@@ -73,8 +73,8 @@ def enclose_returns(kernel: Kernel) -> Kernel:
 
 
 def disguise_loop_ends(kernel: Kernel) -> Kernel:
-    """For the trait "nests_exits": once Mesa sees when a loop ends, it turns each exit into a branch that holds
-    all that follows. So the last `Break` of a loop with many is made to depend on a run-time zero."""
+    """For the trait "nests_exits": once Mesa sees when a loop ends, it turns each exit into a branch that
+    holds all that follows. So the last `Break` of a loop with many is made to depend on a run-time zero."""
 
     def disguised(builder: Builder, statements: list[Statement]) -> list[Statement]:
         match statements[-1:]:

@@ -53,6 +53,8 @@ def offset_groups(kernel: Kernel, target: Target) -> Kernel:
         if is_folded and statement.op != "group_x":
             return [constant(U32, 0)]
         group = builder.op("add", builder.op(statement.op), bases[statement.op])
-        return [builder.op("add", builder.op("mul", builder.op("group_y"), row), group) if is_folded else group]
+        if is_folded:
+            group = builder.op("add", builder.op("mul", builder.op("group_y"), row), group)
+        return [group]
 
     return rewrite(kernel, rule) if bases else kernel

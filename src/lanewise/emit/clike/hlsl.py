@@ -1,4 +1,4 @@
-"""HLSL for shader model 6. Device memory is byte-address buffers, and a pointer is an offset in one of them."""
+"""HLSL for shader model 6. Arrays are byte-address buffers, and a pointer is an offset in one of them."""
 
 from __future__ import annotations
 
@@ -238,8 +238,10 @@ class _Hlsl(Dialect):
             # Compilers differ on whether a buffer's `InterlockedMin` takes the sign from its operand.
             lines = [
                 f"uint old = 0u, seen = {array}.Load(at);",
-                f"do {{ old = seen; {array}.InterlockedCompareExchange(at, old, asuint({op}(asint(old), a)), seen); }}",
-                "while (seen != old);",
+                "do {",
+                "  old = seen;",
+                f"  {array}.InterlockedCompareExchange(at, old, asuint({op}(asint(old), a)), seen);",
+                "} while (seen != old);",
             ]
         before = ["AllMemoryBarrier();"] * (access.order in ("release", "acq_rel"))
         after = ["AllMemoryBarrier();"] * (access.order in ("acquire", "acq_rel"))

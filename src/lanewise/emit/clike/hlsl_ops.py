@@ -9,7 +9,8 @@ from __future__ import annotations
 from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, operators
 
 TYPES = {
-    "bool": "bool", "i32": "int", "u32": "uint", "f32": "float", "f64": "double", "i64": "uint2", "u64": "uint2",
+    "bool": "bool", "i32": "int", "u32": "uint", "f32": "float", "f64": "double",
+    "i64": "uint2", "u64": "uint2",
 }  # fmt: skip
 TABLE = operators()
 _row = TABLE.add

@@ -75,7 +75,9 @@ class Queue:
         self.gpu._poll_wait()
         self._in_flight = 0
 
-    def dispatch(self, pipeline: Pipeline, buffers: Sequence[Any], block: bytes, *groups: int) -> None:
+    def dispatch(
+        self, pipeline: Pipeline, buffers: Sequence[Any], block: bytes | bytearray, *groups: int
+    ) -> None:
         group = self._bind(pipeline, buffers)
         with self.commands() as encoder:
             compute = encoder.begin_compute_pass()
