@@ -13,8 +13,6 @@ from lanewise.emit import llvm
 from lanewise.ir.ops import OPS, evaluate
 from lanewise.jit import cache, compiler
 from lanewise.lang.intrinsics import op
-from lanewise.prelude import exact
-from lanewise.prelude.floats import is_regular, last_word, neighbour, select
 
 COUNT = 8192
 FLOATS = [np.float32, np.float64]
@@ -148,24 +146,29 @@ def test_fma_rounds_once(forced, dtype):
     assert_means("fma", with_edges(edges, a, b, c), dtype, forced)
 
 
-@lw.func
-def loose_division(a, b):
-    """Up to 2.5 ULP out, as Vulkan and WebGPU allow."""
-    quotient = exact.div(a, b)
-    outward = last_word(quotient) & 1 == 0
-    moved = neighbour(neighbour(quotient, outward), outward)
-    return select(is_regular(quotient) & is_regular(moved), moved, quotient)
+def loose_division(m, a, b):
+    """An LLVM rule that is up to 2.5 ULP out, as Vulkan and WebGPU allow."""
+    real, word, info = m.type, m.type.unsigned, np.finfo(m.type.numpy)
+    quotient = m.binary("fdiv", real, a, b)
+    bits, size = m.cast("bitcast", real, quotient, word), m.intrinsic("fabs", real, quotient)
+    step = m.choose(word, m.compare("eq", word, m.binary("and", word, bits, 1), 0), 2, -2)
+    moved = m.cast("bitcast", word, m.binary("add", word, bits, step), real)
+    moved = m.choose(real, m.compare("olt", real, size, float(info.max / 2)), moved, quotient)
+    return m.choose(real, m.compare("ogt", real, size, float(2 * info.tiny)), moved, quotient)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_math_survives_loose_division_and_no_fma(forced, monkeypatch, dtype):
-    monkeypatch.setitem(prelude._BY_NAME, "div", loose_division)
-    assert accuracy.too_wrong(accuracy.NAMES, dtype) == []
-    assert forced >= {"div", *accuracy.NAMES}
+    monkeypatch.delitem(prelude._BY_NAME, "div")
+    monkeypatch.setitem(llvm.arithmetic.RULES, "div", loose_division)
+    for first in range(0, len(accuracy.NAMES), 5):
+        assert accuracy.too_wrong(accuracy.NAMES[first : first + 5], dtype) == []
+    assert forced >= set(accuracy.NAMES)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_whole_answers_are_exact(forced, dtype):
+def test_whole_answers_are_exact(forced, monkeypatch, dtype):
+    monkeypatch.delitem(prelude._BY_NAME, "div")
     n = np.arange(1, 11, dtype=dtype)
     tens, cubes = (10 ** np.arange(1, 11)).astype(dtype), n * n * n
     factorials = np.cumprod(np.arange(1, 11)).astype(dtype)
