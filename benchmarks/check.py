@@ -120,7 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["scan", "reduction"], help="scan, reduction or both")
     parser.add_argument("--scan-bits", type=int, default=20, help="the smaller scan has 2^this elements")
     parser.add_argument("--factor", type=int, default=10, help="how many times larger the other is")
-    parser.add_argument("--reduction-bits", type=int, default=16)
+    parser.add_argument("--reduction-bits", type=int, default=14)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {"scan", "reduction"}:
         parser.error(f"there is no part {min(unknown)!r}")

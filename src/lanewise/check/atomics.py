@@ -112,7 +112,7 @@ def atomic(site: int, access: Access, index: int, operands: Sequence[int], out: 
             frame.values[out] = active.spread(found)
             frame.poison[out] = None if poison is None else active.spread(poison)
             frame.last_poll = Poll(
-                access, int(active.index[0]), int(place.index[0]), place.allocation, found[0]
+                access, int(active.index[0]), int(place.given[0]), place.allocation, found[0]
             )
 
     return located(access, index, 1, [out], operation)

@@ -181,8 +181,9 @@ def vote(instr: Sync, condition: int, outs: Sequence[int | None]) -> Step:
         require(frame, condition, instr, "votes with it")
         width = _width(frame, instr)
         votes = (frame.values[condition] & frame.active.flags).reshape(-1, width)
+        words: Array
         if instr.op == "any":
-            words = votes.any(axis=1, keepdims=True)
+            words = np.logical_or.reduce(votes, 1, keepdims=True)
         else:
             words = np.packbits(votes, axis=1, bitorder="little")
             words = (
@@ -204,7 +205,7 @@ def converged(instr: Sync, out: int) -> Step:
             everyone = _YES
         else:
             width = _width(frame, instr)
-            everyone = _to_members(frame.active.flags.reshape(-1, width).all(axis=1), width)
+            everyone = _to_members(np.logical_and.reduce(frame.active.flags.reshape(-1, width), 1), width)
         frame.values[out], frame.poison[out] = everyone, None
 
     return step

@@ -68,7 +68,8 @@ class Graph:
             sure = self.sure[min(component)]
             if inner and sure <= inner.keys():
                 entry, prefix = self.route(0, component.__contains__)
-                node, cycle = entry, []
+                node = entry
+                cycle: list[int] = []
                 for group in sorted(sure) or [min(inner)]:
                     node, groups = self.route(node, inner[group].__contains__)
                     node, cycle = self.edges[node][group], [*cycle, *groups, group]

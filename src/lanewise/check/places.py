@@ -20,8 +20,8 @@ from lanewise.ir.nodes import Access
 class Place(NamedTuple):
     """Where the active lanes access."""
 
-    index: Array
-    """As the kernel gave it. For a pointer, the same as `at`."""
+    given: Array
+    """The kernel's own indices. For a pointer, the same as `at`."""
     at: Array
     """In `data`."""
     data: Array
@@ -36,7 +36,7 @@ class Place(NamedTuple):
         marks = self.unset if self.poison is None else self.poison
         if marks is None or not np.count_nonzero(found := marks[self.at + part if part else self.at]):
             return None
-        fresh = (self.index + part) % (1 << INDEX_BITS) | site << INDEX_BITS
+        fresh = (self.given + part) % (1 << INDEX_BITS) | site << INDEX_BITS
         return np.where(found != 0, fresh, 0) if self.poison is None else np.where(found < 0, fresh, found)
 
     def write(self, frame: Frame, at: Array, values: Array, poison: Array | int = 0) -> None:
@@ -177,6 +177,6 @@ def watch(
         granules, lanes = (granules[:, None] * pieces + offsets).ravel(), lanes.repeat(len(offsets))
     if conflict := shadow.access(frame.clocks, site, kind, granules, lanes):
         position, piece = divmod(conflict.position, len(offsets))
-        index = int(place.index[only][position]) + offsets[piece] // pieces
+        index = int(place.given[only][position]) + offsets[piece] // pieces
         what = findings.element(frame.launch, access, index, place.allocation)
         raise findings.race(frame, access, int(lanes[conflict.position]), what, conflict.earlier)

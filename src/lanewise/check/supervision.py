@@ -42,7 +42,7 @@ class Supervisor:
 
     def note_at_exit(self, event: Event, happened: Callable[[], bool]) -> None:
         if self._log:
-            atexit.register(lambda: happened() and self.note(event))
+            atexit.register(lambda: self.note(event) if happened() else None)
 
     def note_finding(self, finding: CheckError) -> None:
         self.note("finding", finding.kind, str(finding))
