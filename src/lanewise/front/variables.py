@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from lanewise.errors import CompileError
 from lanewise.front.context import Context, Frame
-from lanewise.front.forms import NOTHING, Carrier, Form, form_of, join, loosen
+from lanewise.front.forms import NOTHING, Carrier, Compound, Fixed, Form, form_of, join, loosen
 from lanewise.front.values import Number, View, boolean
 from lanewise.ir.nodes import Statement, Value
 
@@ -64,6 +64,9 @@ class Header(Phi):
     def guess(self, cx: Context) -> None:
         entry = _pair(resolve(cx, self.before))
         form = loosen(form_of(entry, entry))
+        if isinstance(form, Compound) and isinstance(entry, tuple) and entry[0] is True:
+            # What is assigned before a loop stays so, and needs no flag.
+            form = form._replace(parts=(Fixed(True), form.parts[1]))
         try:
             self.form = join(form, self.form)
         except CompileError:  # The hint is from a pass in which the arrays were others.
