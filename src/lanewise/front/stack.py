@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -78,7 +79,7 @@ def run(cx: Context, routines: Sequence[Routine], depth: Var, least: Callable[[S
     scope: Scope | None = "workgroup" if "workgroup" in scopes else "subgroup" if scopes else None
     cutter = _Cutter(cx, in_step=scope is not None)
     entries = {routine: cutter.cut_routine(routine) for routine in routines}
-    segments = cutter.segments
+    segments = cutter.segments if scope else _straighten(cutter.segments, entries)
     _carry_values(cx, segments)
     _find_live(segments)
     _Machine(cx, segments, entries, depth).run(scope and functools.partial(least, scope))
@@ -155,6 +156,43 @@ class _Cutter:
                 case _:
                     into.append(statement)
         return into
+
+
+def _straighten(segments: list[_Segment], entries: dict[Routine, _Segment]) -> list[_Segment]:
+    """Where the order is free: fewer segments, in an order that lets one turn of the loop run many."""
+    jumps = [x for segment in segments for x in walk(segment.body) if isinstance(x, _Jump)]
+    resumed = [jump.target for jump in jumps if jump.callee and jump.target]
+    ways_in = Counter(jump.target for jump in jumps)
+    finished: list[_Segment] = []
+    seen: set[_Segment] = set()
+
+    def absorb(statements: list[Statement]) -> None:
+        while statements and isinstance(last := statements[-1], _Jump) and last.target and not last.callee:
+            if ways_in[last.target] > 1:
+                break
+            statements[-1:] = last.target.body
+        for statement in statements:
+            for body in bodies(statement):
+                absorb(body)
+
+    def visit(segment: _Segment) -> None:
+        if segment in seen:
+            return
+        seen.add(segment)
+        absorb(segment.body)
+        for jump in reversed([x for x in walk(segment.body) if isinstance(x, _Jump)]):
+            for onward in (
+                [entries[jump.callee]] if jump.callee else [jump.target] if jump.target else resumed
+            ):
+                visit(onward)
+        finished.append(segment)
+
+    visit(segments[0])
+    first = finished[::-1]
+    # What follows a call that never returns still needs a number.
+    for segment in resumed:
+        visit(segment)
+    return first + finished[len(first) :]
 
 
 def _carry_values(cx: Context, segments: list[_Segment]) -> None:
