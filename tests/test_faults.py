@@ -203,3 +203,22 @@ def test_a_remainder_that_only_some_lanes_use_says_nothing_of_its_divisor(device
     divisors, out = np.arange(64, dtype=np.uint32) % 3, np.zeros(64, np.uint32)
     careful[1](divisors, out)
     np.testing.assert_array_equal(out, divisors != 0)
+
+
+@pytest.mark.needs("i64")
+@MEETINGS
+def test_a_loop_with_no_checks_follows_no_pointer_that_a_fault_made_wild(device, meeting):
+    @lw.kernel(workgroup=64)
+    def follow(links: Array[lw.Ptr[lw.u64]], near: Array[i32], places: Array[i32], out: Array[i32]):
+        link, hops = links[0] + (1 - near[places[lw.global_id()]]) * 2**28, u32(0)
+        while link is not None:
+            meet(meeting)
+            link, hops = lw.bitcast(link[0], lw.Ptr[lw.u64]), hops + 1
+        out[lw.global_id()] = hops
+
+    links, near, out = lw.empty(3, lw.u64), np.ones(1, np.int32), np.zeros(COUNT, np.int32)
+    links[:] = np.array([links.address + 8, links.address + 16, 0], np.uint64)
+    with pytest.raises(IndexError, match=f"invocation {CULPRIT} "):
+        follow.over(COUNT)(links, near, one_at(CULPRIT, 1), out)
+    follow.over(COUNT)(links, near, one_at(0, 0), out)
+    assert (out == 2).all()

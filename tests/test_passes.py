@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import stages
 
+import lanewise as lw
 from lanewise.conformance.model import expected
 from lanewise.conformance.programs import generate
 from lanewise.conformance.running import load
-from lanewise.ir.nodes import Block, Break, Loop
+from lanewise.dtypes import BOOL
+from lanewise.ir.nodes import Block, Break, Loop, Sync, VarAccess
 from lanewise.ir.uniformity import Uniformity, analyse
-from lanewise.ir.walk import bodies
+from lanewise.ir.walk import bodies, walk
 from lanewise.passes.predication import collectives
 
 PROGRAMS = int(os.environ.get("LANEWISE_TEST_STAGED", 10))
@@ -57,3 +59,20 @@ def test_every_stage_agrees_with_the_interpreter_and_the_model(seed):
         assert_whole_groups_reach_collectives(stage, tier)
         if not backend.multi_level_break:
             assert_only_exits_of_c(stage.body, (stage.body.label,))
+
+
+def test_full_subgroups_run_a_loop_of_votes_with_nothing_added():
+    @lw.kernel(workgroup=16)
+    def halve(x: lw.Array[lw.u32]):
+        value, rounds = x[lw.global_id()], lw.u32(0)
+        while lw.subgroup.any(value > 0):
+            value, rounds = value >> 1, rounds + 1
+        x[lw.global_id()] = rounds
+
+    x = np.arange(21, dtype=np.uint32)
+    kernel = stages.lowered(stages.translate(halve, x, size=8, ragged=True), "plain")
+    assert stages.interpret(kernel, len(x), x=x)[0]["x"].tolist() == [3] * 8 + [4] * 8 + [5] * 5
+    loops = [list(walk(loop.body)) for loop in walk([kernel.body]) if isinstance(loop, Loop)]
+    shortest = min(loops, key=len)
+    assert sum(isinstance(statement, Sync) for statement in shortest) == 1
+    assert not any(isinstance(x, VarAccess) and x.var.type is BOOL for x in shortest)

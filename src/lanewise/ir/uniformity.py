@@ -61,8 +61,7 @@ def analyse(kernel: Kernel, doubted: Iterable[Value] = ()) -> Analysis:
     graph.visit([kernel.body])
     graph.sources[Uniformity.VARYING] += doubted
     levels: dict[object, Uniformity] = {}
-    one_subgroup = kernel.threads == kernel.subgroup_size
-    for level in [Uniformity.VARYING] if one_subgroup else [Uniformity.VARYING, Uniformity.SUBGROUP]:
+    for level in [Uniformity.VARYING] if graph.one_subgroup else [Uniformity.VARYING, Uniformity.SUBGROUP]:
         pending = graph.sources[level]
         while pending:
             if (node := pending.pop()) not in levels:
@@ -101,6 +100,7 @@ class _Graph:
     def __init__(self, kernel: Kernel) -> None:
         self.homes = home_depths(kernel)
         self.written = written_memories(kernel)
+        self.one_subgroup = kernel.threads == kernel.subgroup_size
         self.dependents: defaultdict[object, list[object]] = defaultdict(list)
         self.sources: defaultdict[Uniformity, list[object]] = defaultdict(list)
         self.partings: list[object] = []
@@ -158,9 +158,12 @@ class _Graph:
             case Access(memory=memory):
                 # Only a race could show two values at one place. Device memory gets no such credit once it
                 # is written, since other workgroups are beyond any barrier.
-                may_change = memory.space == "device" and (memory in self.written or memory.by_address)
+                may_change = memory.space == "device" and memory in self.written
                 if instr.op != "load" or memory.space == "local" or may_change:
                     level = Uniformity.VARYING
+                elif memory.by_address:
+                    # It may be in any array that is written, so no barrier is to rest on it.
+                    level = Uniformity.VARYING if self.one_subgroup else Uniformity.SUBGROUP
             case Sync():
                 self.depend(instr, self.partings)
                 causes = instr.args[1:]  # a shuffle's lane

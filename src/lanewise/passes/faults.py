@@ -5,7 +5,8 @@ up. It keeps its values in variables, and the winner writes the rest of the reco
 nobody can wait, the claim is made there too, once for all checks.
 
 Without collectives the invocation then goes straight to that end. With them it must keep attending, so it
-*goes on*: it stores nothing more, loads only from valid places, and loops notice the fault and leave.
+*goes on*: it stores nothing more, loads only from valid places, and loops notice the fault and leave. A
+loop that can raise nothing looks once instead, and runs, with no guard on its loads, only if all is well.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from lanewise.ir.nodes import (
     Var,
 )
 from lanewise.ir.rewrite import rewrite
-from lanewise.ir.walk import bodies, instructions
+from lanewise.ir.walk import bodies, instructions, walk
 from lanewise.passes.predication import collectives
 
 _POLL_INTERVALS = (1024, 32, 4, 1)
@@ -117,7 +118,12 @@ class _Faults:
         self.message = Var(U32, "fault")
         self.values: list[Var] = []
         self.polls: dict[Label, tuple[int, Scope | None]] = {}
+        self.sound: dict[Label, Scope | None] = {}
+        """The loops that run only if nobody has faulted."""
+        self.unguarded: set[Value] = set()
         self.plan_polls(kernel.body)
+        if goes_on:
+            self.find_sound_loops(kernel.body.body)
         self.claims_at_once = goes_on or bool(self.polls)
 
     def plan_polls(self, construct: Statement) -> _Contents:
@@ -146,8 +152,37 @@ class _Faults:
                 self.polls[construct.label] = _POLL_INTERVALS[0], None
         return contents
 
+    def find_sound_loops(self, statements: list[Statement]) -> None:
+        """Only outermost loops of unknown length, for which one trip to the fault word is cheap."""
+        for statement in statements:
+            if not isinstance(statement, Loop):
+                for body in bodies(statement):
+                    self.find_sound_loops(body)
+                continue
+            inside = list(walk(statement.body))
+            ops = {x.op for x in inside if isinstance(x, Instr)}
+            if statement.trips != "unknown" or any(
+                op.startswith(("check", "atomic", "native")) for op in ops
+            ):
+                continue
+            self.sound[statement.label] = self.polls[statement.label][1]
+            self.unguarded.update(x.result for x in inside if isinstance(x, Access) and x.op == "load")
+            for loop in (statement, *inside):
+                if isinstance(loop, Loop):
+                    self.polls.pop(loop.label, None)
+
     def rule(self, builder: Builder, statement: Statement) -> Sequence[Value] | None:
         match statement:
+            case Loop(label) if label in self.sound:
+                faulted = self.anyone_faulted(builder, self.sound[label])
+                with builder.when(faulted):
+                    builder.write(self.ok, False)
+                with builder.when(builder.op("not", faulted)):
+                    builder.add(statement)
+                return ()
+            case Access(op="load", args=(index, *_)) if statement.result in self.unguarded:
+                builder.add(replace(statement, args=(index,)))
+                return statement.results
             case Report(op="check"):
                 self.check(builder, statement)
                 return ()
@@ -189,21 +224,22 @@ class _Faults:
         (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, constant(U32, 0), number)
         builder.write(self.won, builder.op("eq", earlier, 0))
 
+    def anyone_faulted(self, builder: Builder, scope: Scope | None) -> Value:
+        # An invocation that is not `ok` has found the word set or has set it, so this covers it too.
+        (fault,) = builder.atomic("atomic_load", self.buffer, constant(I32, report.FAULT_MESSAGE), U32)
+        faulted = builder.op("ne", fault, 0)
+        return builder.collective("any", scope, faulted) if scope else faulted
+
     def poll(self, builder: Builder, loop: Loop, interval: int, scope: Scope | None) -> None:
         iterations = Var(U32, "iterations")
         builder.write(iterations, 0)
         with builder.into([]) as polling:
             builder.write(iterations, count := builder.op("add", builder.read(iterations), 1))
-            with builder.when(builder.op("eq", builder.op("and", count, interval - 1), 0)):
-                # An invocation that is not `ok` has found the word set or has set it, so this covers it too.
-                (fault,) = builder.atomic(
-                    "atomic_load", self.buffer, constant(I32, report.FAULT_MESSAGE), U32
-                )
-                faulted = builder.op("ne", fault, 0)
-                with builder.when(builder.collective("any", scope, faulted) if scope else faulted):
-                    if self.goes_on:
-                        builder.write(self.ok, False)
-                    builder.leave(loop.label if self.goes_on else self.end)
+            is_due = builder.op("eq", builder.op("and", count, interval - 1), 0)
+            with builder.when(is_due), builder.when(self.anyone_faulted(builder, scope)):
+                if self.goes_on:
+                    builder.write(self.ok, False)
+                builder.leave(loop.label if self.goes_on else self.end)
         builder.add(replace(loop, body=polling + loop.body))
 
     def framed(self, kernel: Kernel) -> Kernel:

@@ -20,6 +20,7 @@ from lanewise.passes.emulation import emulate_collectives, widen_barriers
 from lanewise.passes.exits import exits_to_branches, single_level_exits
 from lanewise.passes.fallbacks import Backend, expand_unsupported, strip_hints
 from lanewise.passes.faults import allow_overflow, goes_on_after_faults, lower_reports
+from lanewise.passes.full_subgroups import split_off_full_subgroups
 from lanewise.passes.local_arrays import promote_local_arrays
 from lanewise.passes.loop_limit import detect_cut_loops
 from lanewise.passes.narrow import widen_narrow_types
@@ -59,6 +60,8 @@ def _steps(kernel: Kernel, target: Target, backend: Backend) -> Iterator[tuple[s
     yield "local arrays", promote_local_arrays
     yield "converged", fold_converged
     yield "simplify again", simplify
+    if target.subgroups == "plain":
+        yield "full subgroups", split_off_full_subgroups
     # Before predication, since the exits and votes that it adds are control flow like any other.
     yield "faults", lambda k: lower_reports(k, backend.supports, goes_on)
     yield "hints", simplified(strip_hints)

@@ -1,0 +1,63 @@
+"""Spares full subgroups the predication that an early return asks for.
+
+The tail of `.over`, or `if i >= n: return`, parts the lanes of one subgroup in a launch, and yet every
+collective after it would be predicated. Where one is in a loop, the rest of the kernel is written twice.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Break, If, Instr, Kernel, Label, Loop, Statement, Sync, Value, VarAccess
+from lanewise.ir.uniformity import Uniformity, analyse
+from lanewise.ir.walk import walk
+from lanewise.passes.predication import collectives
+
+
+def split_off_full_subgroups(kernel: Kernel) -> Kernel:
+    # Subgroups that ran different copies would not meet at a workgroup's collective.
+    if {sync.scope for sync in collectives(kernel)} != {"subgroup"}:
+        return kernel
+    body, analysis = kernel.body, analyse(kernel)
+    for position, exit in enumerate(body.body):
+        match exit:
+            case If(condition, [Break()], []) if analysis.of(condition) is Uniformity.VARYING:
+                before, rest = body.body[:position], body.body[position + 1 :]
+                break
+    else:
+        return kernel
+    builder = Builder(exit.span)
+    some_leave = builder.collective("any", "subgroup", condition)
+    full = _copy(before, rest, Builder(exit.span))
+    builder.add(If(some_leave, [exit, *rest], full, exit.span))
+    split = replace(kernel, body=replace(body, body=before + builder.statements))
+    repeated = [x for loop in walk(full) if isinstance(loop, Loop) for x in walk(loop.body)]
+    control = analyse(split).control
+    gains = any(isinstance(x, Sync) and x.op != "fence" and control(x) < Uniformity.VARYING for x in repeated)
+    return split if gains else kernel
+
+
+def _copy(before: list[Statement], rest: list[Statement], builder: Builder) -> list[Statement]:
+    """With variables of its own, or they would vary as the original's do."""
+    values: dict[Value, Value] = {}
+    labels: dict[Label, Label] = {}
+    variables = {x.var: replace(x.var) for x in walk(rest) if isinstance(x, VarAccess)}
+    for var in dict.fromkeys(x.var for x in walk(before) if isinstance(x, VarAccess) and x.var in variables):
+        builder.write(variables[var], builder.read(var))
+
+    def copy(statement: Statement) -> Statement:
+        match statement:
+            case Instr(args=args, results=results):
+                values.update((result, Value(result.type)) for result in results)
+                args, results = (tuple(values.get(x, x) for x in side) for side in (args, results))
+                fresh = replace(statement, args=args, results=results)
+                return replace(fresh, var=variables[fresh.var]) if isinstance(fresh, VarAccess) else fresh
+            case If(condition, then, otherwise, span):
+                return If(values.get(condition, condition), [*map(copy, then)], [*map(copy, otherwise)], span)
+            case Break(label, span):
+                return Break(labels.get(label, label), span)
+        labels[statement.label] = Label()
+        return replace(statement, label=labels[statement.label], body=[*map(copy, statement.body)])
+
+    return [*builder.statements, *map(copy, rest)]
