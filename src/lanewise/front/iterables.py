@@ -27,6 +27,7 @@ class Indexed(Dynamic):
     stop: object
     at: Callable[[object], object]
     unrolled: bool = False
+    rolled: bool = False
 
 
 @dataclass(eq=False)
@@ -66,6 +67,7 @@ def each(
     cx.write(counter, start)
 
     def iterate(exit: Exit) -> None:
+        exit.label.rolled = source.rolled
         index = cx.read(counter)
         exit.take_unless(cx.op("lt", index, stop))
         cx.assume(cx.op("le", start, index))

@@ -109,6 +109,9 @@ class Memory:
 class Label:
     """Names a `Block` or `Loop`, so that passes can rebuild one without touching its `Break`s."""
 
+    rolled: bool = False
+    """A hint: the loop should not be unrolled."""
+
 
 @dataclass(eq=False, slots=True)
 class Instr:

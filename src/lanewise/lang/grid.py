@@ -25,6 +25,9 @@ def local_id(axis: int | None = None) -> int:
     raise only_in_kernels()
 
 
-def unroll(values: Iterable[T]) -> Iterable[T]:
-    """Makes a `for` loop compile its body once for each value, which is then a compile-time one."""
+def unroll(values: Iterable[T], wanted: bool = True) -> Iterable[T]:
+    """Makes a `for` loop compile its body once for each value, which is then a compile-time one.
+
+    With `wanted=False` it stays a loop, which the driver is asked not to unroll either.
+    """
     return values

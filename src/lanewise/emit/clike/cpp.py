@@ -73,6 +73,7 @@ def check_arguments(kernel: Kernel, layout: Layout, limit: int, who: str) -> Non
 
 class Cpp(Dialect):
     goto = "goto {label};"
+    rolled = "#pragma unroll 1"
     progress = 'asm volatile("");'
     function = "__device__ inline {result} {name}({parameters}) {{"
     procedure = "__device__ inline void {name}({parameters}) {{"

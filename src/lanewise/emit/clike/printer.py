@@ -73,6 +73,8 @@ class Dialect(ABC):
     """Holds the `{count}` results of an instruction that has more than one, each named by `component`."""
     component = "{name}.at[{number}]"
     loop = "for (;;) {"
+    rolled = ""
+    """A line that asks the compiler not to unroll the loop that follows."""
     progress = ""
     """A statement that keeps the compiler from assuming that a loop ends."""
     goto = ""
@@ -254,6 +256,8 @@ class _Printer:
 
     def _loop(self, loop: Loop) -> None:
         self._loops.append(loop.label)
+        if loop.label.rolled and self.dialect.rolled:
+            self._write(self.dialect.rolled)
         with self._indented(self.dialect.loop, loop.span):
             if loop.trips == "unknown" and self.dialect.progress:
                 self._write(self.dialect.progress)

@@ -171,11 +171,13 @@ def _reversed(cx: Context, sequence: object, /) -> object:
 
 
 @implements(unroll)
-def _unroll(cx: Context, values: object) -> object:
+def _unroll(cx: Context, values: object, wanted: object = True) -> object:
+    if not is_static(wanted := known(wanted)):
+        raise CompileError("whether to unroll must be known when compiling", "pass True or False")
     if isinstance(values, Iterator) and values.run:
         return tuple(iterables.items(cx, values))
     source = iterables.indexed(cx, values)
-    return Indexed(source.start, source.stop, source.at, unrolled=True)
+    return Indexed(source.start, source.stop, source.at, unrolled=bool(wanted), rolled=not wanted)
 
 
 @implements(tuple)
