@@ -48,8 +48,7 @@ def long_rows(x: Array[f32], y: Array[f32]) -> None:
         y[row, column] = math.exp(x[row, column] - top) * scale
 
 
-@torch.library.custom_op("lanewise_examples::softmax", mutates_args=())
-def softmax(x: torch.Tensor) -> torch.Tensor:
+def forward(x: torch.Tensor) -> torch.Tensor:
     """Of each row of a float32 matrix. It runs on PyTorch's current stream, and copies nothing."""
     y = x.new_empty(x.shape)
     rows, width = x.shape
@@ -74,8 +73,13 @@ def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
     return y * (gradient - (gradient * y).sum(1, keepdim=True))
 
 
-softmax.register_fake(shape_only)
-softmax.register_autograd(backward, setup_context=save)
+# The decorator `torch.library.custom_op` works too, but its own checks take longer than this kernel.
+NAME = "lanewise_examples::softmax"
+torch.library.define(NAME, "(Tensor x) -> Tensor")
+torch.library.impl(NAME, ["cpu", "cuda"], forward)
+torch.library.register_fake(NAME, shape_only)
+torch.library.register_autograd(NAME, backward, setup_context=save)
+softmax = torch.ops.lanewise_examples.softmax.default
 
 
 def main() -> None:

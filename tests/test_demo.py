@@ -44,6 +44,16 @@ def test_a_file_larger_than_a_chunk(device, tmp_path, monkeypatch):
     assert index_of(FILES["windows"], tmp_path, device) == expected(FILES["windows"])
 
 
+def test_other_line_ends_and_encodings_are_not_misread_silently(tmp_path, capsys):
+    (path := tmp_path / "mac.txt").write_bytes(b"one\rtwo\rthree")
+    assert cli.main(["demo", str(path)]) == 0 and "--line-end cr" in capsys.readouterr().err
+    assert cli.main(["demo", str(path), "--line-end", "cr"]) == 0
+    output, errors = capsys.readouterr()
+    assert "3, starting at 0, 4, 8" in output and not errors
+    path.write_text(TEXT, "utf-16")
+    assert cli.main(["demo", str(path)]) == 0 and "UTF-16" in capsys.readouterr().err
+
+
 def test_generated_text(capsys):
     assert cli.main(["demo"]) == 0
     assert "GB/s" in capsys.readouterr().out

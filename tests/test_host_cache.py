@@ -1,5 +1,7 @@
 """The disk cache, from new processes."""
 
+import os
+
 import processes
 import pytest
 
@@ -84,6 +86,16 @@ def test_concurrent_processes_and_damage(project):
 def test_a_cache_that_cannot_be_written_only_costs_time(project):
     project.cache.write_text("a file, where a folder should be")
     assert project.run() == (3, 1)
+
+
+def test_a_full_cache_loses_its_stalest_entries_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEWISE_CACHE", str(tmp_path))
+    monkeypatch.setattr(disk, "MAX_BYTES", 3500)
+    keys = ["thesis.txt", *(digit * 64 for digit in "43210")]
+    for age, key in enumerate(keys):
+        disk.write(key, bytes(1000))
+        os.utime(tmp_path / key, (age, age))
+    assert [disk.read(key) is not None for key in keys] == [True, False, False, True, True, True]
 
 
 def test_every_kind_of_damage_reads_as_a_miss(tmp_path, monkeypatch):

@@ -1,9 +1,7 @@
 """Sharing arrays with NumPy and PyTorch on the host."""
 
 import gc
-import runpy
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ import lanewise as lw
 from lanewise import Array, i32, u8
 from lanewise.algorithms import inclusive_scan
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 
 
@@ -167,7 +164,8 @@ def test_what_cannot_be_shared_says_why(mistake, error, text):
 
 @pytest.mark.parametrize("place", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
 def test_the_softmax_example(place):
-    softmax = runpy.run_path(str(EXAMPLES / "softmax.py"))["softmax"]
+    from softmax import softmax
+
     random = torch.Generator().manual_seed(1)
     for shape in (3, 1), (5, 700), (2, 17_000), (0, 4):
         x = (torch.randn(shape, generator=random) * 30).to(place)
@@ -179,7 +177,8 @@ def test_the_softmax_example(place):
 
 
 def test_the_fft_example(device):
-    blur = runpy.run_path(str(EXAMPLES / "fft_filter.py"))["blur"]
+    from fft_filter import blur
+
     point = np.zeros((31, 40), np.float32)
     point[15, 20] = 1
     i, j = np.indices(point.shape)

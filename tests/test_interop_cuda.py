@@ -5,9 +5,7 @@ Each test of order keeps a stream busy, so that work which failed to wait would 
 
 import gc
 import os
-import runpy
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +18,6 @@ from lanewise.host.devices import has_gpu
 from lanewise.jit.backends import BY_DEVICE
 
 pytestmark = pytest.mark.skipif(not has_gpu(BY_DEVICE["cuda"]), reason="no NVIDIA GPU")
-EXAMPLES = Path(__file__).parent.parent / "examples"
 CYCLES = 50_000_000
 
 
@@ -185,7 +182,8 @@ def test_graphs_of_either_side(torch):
 
 
 def test_the_softmax_on_a_side_stream(torch):
-    softmax = runpy.run_path(str(EXAMPLES / "softmax.py"))["softmax"]
+    from softmax import softmax
+
     side = torch.cuda.Stream()
 
     @rehearsed
@@ -246,7 +244,8 @@ def test_the_cuda_array_interface(cupy, cuda):
 
 
 def test_the_fft_example_with_cufft(cupy):
-    blur = runpy.run_path(str(EXAMPLES / "fft_filter.py"))["blur"]
+    from fft_filter import blur
+
     image = np.random.default_rng(0).random((1000, 1536), np.float32)
     u, v = np.meshgrid(np.fft.fftfreq(1000), np.fft.rfftfreq(1536), indexing="ij")
     expected = np.fft.irfft2(np.fft.rfft2(image.astype(float)) * np.exp(-8 * np.pi**2 * (u * u + v * v)))

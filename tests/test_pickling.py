@@ -8,7 +8,7 @@ import processes
 
 import lanewise as lw
 from lanewise import Array, i32
-from lanewise.cli.demo import count_lines, line_feeds
+from lanewise.cli.demo import count_lines, line_ends
 
 MAIN = """\
 from __future__ import annotations
@@ -68,7 +68,7 @@ RECEIVER = """
 
 
 def test_what_can_be_imported_goes_by_name():
-    for shipped in count_lines, line_feeds, lw.cdiv:
+    for shipped in count_lines, line_ends, lw.cdiv:
         assert len(data := pickle.dumps(shipped)) < 100 and pickle.loads(data) is shipped
         assert copy.deepcopy(shipped) is shipped
 

@@ -6,6 +6,7 @@ The index is the byte offset at which each line starts. A line ends after a line
 from __future__ import annotations
 
 import argparse
+import codecs
 import io
 import sys
 import time
@@ -17,23 +18,25 @@ import numpy as np
 import numpy.typing as npt
 
 import lanewise as lw
-from lanewise import Array, Vector, u32
+from lanewise import Array, Const, Vector, u32
+from lanewise.algorithms import inclusive_scan
 
 CHUNK = 1 << 28
 """Bytes on the device at a time, so that a file may be larger than its memory, and offsets fit `u32`."""
 BLOCK = 16
 """Bytes that one invocation looks at."""
+LINE_ENDS = {"lf": ord("\n"), "cr": ord("\r")}
 
 Block = Vector[u32, 4]  # type: ignore[type-arg, valid-type]
 Bytes = npt.NDArray[np.uint8]
 
 
 @lw.func
-def line_feeds(block: Vector) -> u32:
-    """Bit k says whether byte k is a line feed."""
+def line_ends(block: Vector, end: int) -> u32:
+    """Bit k says whether byte k is `end`."""
     found = u32(0)
     for k in lw.unroll(range(4)):
-        x = block[k] ^ 0x0A0A0A0A
+        x = block[k] ^ end * 0x01010101
         zero_bytes = ~(((x & 0x7F7F7F7F) + 0x7F7F7F7F) | x) & 0x80808080
         # The product gathers the top bits of the four bytes into the top four bits.
         found |= (zero_bytes * 0x00204081 >> 28) << 4 * k
@@ -41,15 +44,15 @@ def line_feeds(block: Vector) -> u32:
 
 
 @lw.kernel
-def count_lines(text: Array[Block], counts: Array[u32]) -> None:
+def count_lines(text: Array[Block], counts: Array[u32], end: Const[int]) -> None:
     i = lw.global_id()
-    counts[i] = lw.popcount(line_feeds(text[i]))
+    counts[i] = lw.popcount(line_ends(text[i], end))
 
 
 @lw.kernel
-def place_lines(text: Array[Block], totals: Array[u32], starts: Array[u32]) -> None:
+def place_lines(text: Array[Block], totals: Array[u32], starts: Array[u32], end: Const[int]) -> None:
     i = lw.global_id()
-    found = line_feeds(text[i])
+    found = line_ends(text[i], end)
     place = totals[i] - u32(lw.popcount(found))
     while found:
         starts[place] = i * BLOCK + lw.ctz(found) + 1
@@ -57,15 +60,13 @@ def place_lines(text: Array[Block], totals: Array[u32], starts: Array[u32]) -> N
         found &= found - 1
 
 
-def after_line_feeds(text: lw.DeviceArray) -> lw.DeviceArray:
-    """The offset after each line feed of `text`, which is `u32[n, 4]`."""
-    from lanewise.algorithms import inclusive_scan
-
+def after_line_ends(text: lw.DeviceArray, end: int) -> lw.DeviceArray:
+    """The offset after each byte `end` of `text`, which is `u32[n, 4]`."""
     counts = lw.empty(len(text), u32)
-    count_lines.over(len(text))(text, counts)
+    count_lines.over(len(text))(text, counts, end)
     totals = inclusive_scan(counts)
     starts = lw.empty(totals[-1].item(), u32)
-    place_lines.over(len(text))(text, totals, starts)
+    place_lines.over(len(text))(text, totals, starts, end)
     return starts
 
 
@@ -73,17 +74,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", nargs="?", metavar="FILE", help="- is standard input (default: generated text)"
     )
-    parser.add_argument("--device", default="auto", help="cpu, cuda, vulkan or check (default: the best)")
+    parser.add_argument(
+        "--device", default="auto", help="one that `lanewise devices` lists (default: the best)"
+    )
+    parser.add_argument("--line-end", choices=LINE_ENDS, default="lf", help="default: lf, which covers CRLF")
     parser.add_argument("--output", metavar="INDEX.npy", help="save the index as a NumPy file of int64")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    device = lw.device(arguments.device)
+    device, end = lw.device(arguments.device), LINE_ENDS[arguments.line_end]
     parts, size, seconds = [np.zeros(1, np.int64)], 0, 0.0
     with _open(arguments.file, device) as file, device:
         for chunk in _chunks(file):
-            starts, took = _index(chunk)
-            if not np.array_equal(starts, np.flatnonzero(chunk == ord("\n")) + 1):
+            starts, took = _index(chunk, end)
+            if not size and (doubt := _doubt(chunk, len(starts))):
+                print(f"lanewise demo: {doubt}", file=sys.stderr)
+            if not np.array_equal(starts, np.flatnonzero(chunk == end) + 1):
                 print(f"lanewise demo: on {device.name}, the index differs from NumPy's", file=sys.stderr)
                 return 1
             parts.append(starts.astype(np.int64) + size)
@@ -106,14 +112,23 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _index(chunk: Bytes) -> tuple[npt.NDArray[np.uint32], float]:
+def _doubt(start: Bytes, ends: int) -> str | None:
+    """Why the index may not be of the lines that an editor shows."""
+    if start[:2].tobytes() in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return "the file looks like UTF-16, and this indexes bytes: convert it to UTF-8"
+    if not ends and LINE_ENDS["cr"] in start:
+        return "the file has carriage returns and no line feed: pass --line-end cr"
+    return None
+
+
+def _index(chunk: Bytes, end: int) -> tuple[npt.NDArray[np.uint32], float]:
     text = lw.zeros((lw.cdiv(len(chunk), BLOCK), BLOCK), np.uint8)
     text.reshape(-1)[: len(chunk)] = chunk
     text = text.view(u32)
     # The first run compiles, so the second is the one that is timed.
-    starts = after_line_feeds(text).numpy()
+    starts = after_line_ends(text, end).numpy()
     began = time.perf_counter()
-    after_line_feeds(text)
+    after_line_ends(text, end)
     text.device.synchronize()
     return starts, time.perf_counter() - began
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -26,14 +26,12 @@ _NEVER_BORROWED = (Resident, np.ndarray, np.generic, int, float, type)
 
 def borrow_all(arguments: tuple[object, ...]) -> tuple[object, ...]:
     near = [argument._view.executor for argument in arguments if isinstance(argument, Resident)]
-    results = []
-    for argument in arguments:
-        if view := borrow(argument, near):
+    results = list(arguments)
+    for position, argument in enumerate(arguments):
+        if not isinstance(argument, _NEVER_BORROWED) and (view := borrow(argument, near)):
             near.append(view.executor)
-            argument = Resident(view)
-            if _is_checked_instead(view, near):
-                argument = numpy_at(view, view.address)
-        results.append(argument)
+            as_numpy = view.executor.backend.device == "cpu" and _is_checking(near)
+            results[position] = numpy_at(view, view.address) if as_numpy else Resident(view)
     return tuple(results)
 
 
@@ -59,16 +57,12 @@ class _TorchLoan(Loan):
     __slots__ = ()
 
     def stream(self) -> int:
-        return _raw_torch_stream(self.array.get_device())
+        # The public `current_stream` takes longer than a launch. Triton and Inductor use this too.
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(self.array.get_device()) or _LEGACY_STREAM
 
     def entrust(self, stream: int) -> bool:
         self.array.record_stream(_torch_stream(self.array.get_device(), stream))
         return True
-
-
-def _raw_torch_stream(index: int) -> int:
-    # The public `current_stream` takes longer than a launch. Triton and Inductor use this too.
-    return sys.modules["torch"]._C._cuda_getCurrentRawStream(index) or _LEGACY_STREAM
 
 
 @cache
@@ -101,8 +95,9 @@ def _from_torch(torch: Any, tensor: Any, near: Sequence[Executor]) -> View:
     # Not through DLPack, which takes several times as long, and refuses a tensor that requires a gradient.
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
         raise TypeError("a kernel takes only plain strided tensors: use .to_dense() or .resolve_neg()")
+    loan: Loan
     if tensor.is_cuda:
-        executor, loan = _executor("cuda", tensor.get_device(), near), cast(Loan, _TorchLoan(tensor))
+        executor, loan = _executor("cuda", tensor.get_device(), near), _TorchLoan(tensor)
     elif tensor.is_cpu:
         executor, loan = _executor("cpu", 0, near), Loan(tensor)
     else:
@@ -193,9 +188,7 @@ def _plain(api: str, index: int) -> Executor:
     return device(f"{api}:{index}")._executor
 
 
-def _is_checked_instead(view: View, near: Sequence[Executor]) -> bool:
+def _is_checking(near: Sequence[Executor]) -> bool:
     """On `check`, the host's arrays are passed as NumPy's are, so a program for `cpu` can be checked."""
-    if view.executor.backend.device != "cpu":
-        return False
     chosen = chosen_device()
     return near[0].backend.device == "check" or (chosen is not None and chosen.name == "check")

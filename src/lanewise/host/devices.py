@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -171,7 +172,9 @@ def _resolve(name: str) -> tuple[Backend, int]:
 
 @cache
 def _best() -> str:
-    for backend in filter(has_gpu, BACKENDS):
+    # On Linux, WebGPU reaches no GPU that Vulkan does not, and asking it takes half a second.
+    candidates = [backend for backend in BACKENDS if (backend.device, sys.platform) != ("webgpu", "linux")]
+    for backend in filter(has_gpu, candidates):
         with suppress(DeviceError):
             return device(backend.device).name
     return "cpu"

@@ -53,7 +53,7 @@ def capsule(
     wanted: tuple[int, int] | None,
     copy: bool | None,
 ) -> object:
-    """NumPy makes it, even for a GPU's address, since a deleter in Python would not be safe to call from C."""
+    """NumPy makes it, even for a GPU's address: a deleter in Python would not be safe to call from C."""
     own = place(view)
     wanted = own if wanted is None else (int(wanted[0]), wanted[1])
     if view.element.numpy.names:

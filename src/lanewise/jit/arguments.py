@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def choose_int_bits(requested: int | None, wide: Iterable[str]) -> int:
     return requested or (64 if cause else 32)
 
 
-def constant_key(value: object) -> Hashable:
+def constant_key(value: object) -> Any:
     """Equal for compile-time values that compile alike, such as one lambda made anew for each launch."""
     if not isinstance(value, FunctionType) or value.__name__ != "<lambda>":
         return fingerprint(value)

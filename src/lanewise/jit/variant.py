@@ -25,6 +25,8 @@ from lanewise.runtime.streams import Work
 if TYPE_CHECKING:
     from lanewise.check.runtime import CheckRuntime
 
+_MAX_LOADED = 4096
+"""Programs kept for kernels yet to be defined. One that a variant uses stays loaded in any case."""
 _CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
 
 
@@ -124,6 +126,8 @@ def _load(kernel: Kernel, executor: Executor) -> Loaded:
     reports = any(slot.source.role == "report" for slot in layout.slots)
     first_message = executor.reports.register(messages, kernel.name, kernel.workgroup) if reports else 0
     loaded = executor.loaded[key, kernel.messages] = Loaded(program, layout, first_message)
+    if len(executor.loaded) > _MAX_LOADED:
+        del executor.loaded[next(iter(executor.loaded))]
     return loaded
 
 

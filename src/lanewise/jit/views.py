@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -63,11 +63,9 @@ class View:
         self.address = address
         self.element = element
         self.shape = shape
-        self.strides = strides = canonical_strides(shape, strides)
         self._regrouped: View | None = None
-        found = traits(address, element, shape, strides)
-        key = (element, found, owner.read_only if isinstance(owner, Loan) else None)
-        self.kind = executor.kinds.get(key) or executor.kinds.setdefault(key, kind(element, *found))
+        terms = owner.read_only if isinstance(owner, Loan) else None
+        self.strides, self.kind = _classify(executor, element, shape, strides, address % WIDE_ACCESS, terms)
 
     def at(self, offset: int, shape: Shape, strides: Shape) -> View:
         """Another view of the same memory, starting `offset` elements on."""
@@ -114,6 +112,15 @@ class Resident:
 
     def __init__(self, view: View) -> None:
         self._view = view
+
+
+@lru_cache(maxsize=4096)
+def _classify(
+    executor: Executor, element: Type, shape: Shape, strides: Shape, offset: int, terms: bool | None
+) -> tuple[Shape, Kind]:
+    strides = canonical_strides(shape, strides)
+    found = traits(offset, element, shape, strides)
+    return strides, executor.kinds.setdefault((element, found, terms), kind(element, *found))
 
 
 def numpy_at(view: View, address: int) -> npt.NDArray[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 import platformdirs
 
 _CHECKSUM_BYTES = 32
+MAX_BYTES = 1 << 30
+_KEY = re.compile("[0-9a-f]{64}")
 
 
 def folder() -> Path:
@@ -40,6 +43,19 @@ def write(key: str, body: bytes) -> None:
         except BaseException:
             os.unlink(temporary)
             raise
+        # Keys are hashes, so this is one write in 256.
+        if key.startswith("00"):
+            _prune()
+
+
+def _prune() -> None:
+    """The folder may be one of the user's, so only what looks like an entry is touched."""
+    entries = [(path.stat(), path) for path in folder().iterdir() if _KEY.fullmatch(path.name)]
+    room = MAX_BYTES
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
+        room -= status.st_size
+        if room < 0:
+            path.unlink(missing_ok=True)
 
 
 def _checksum(key: str, body: bytes) -> bytes:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy.typing as npt
@@ -68,9 +67,12 @@ class Streams:
 
     # The rest is for sharing memory with other libraries, whose streams keep no order with ours.
 
-    def visiting(self, stream: int, fenced: bool) -> AbstractContextManager[object]:
-        """Sends work to another library's stream. If `fenced`, it keeps its place in this thread's too."""
-        return nullcontext()
+    def visit(self, stream: int, fenced: bool) -> int:
+        """As `switch`, to another library's stream. If `fenced`, that first waits for this thread's."""
+        return 0
+
+    def leave_for(self, stream: int, fenced: bool) -> None:
+        """Ends a visit. If `fenced`, `stream` waits for the one that was visited."""
 
     def precede(self, stream: int) -> None:
         """Makes another library's stream wait for all that this thread's holds now."""

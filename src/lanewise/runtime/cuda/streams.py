@@ -10,8 +10,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -148,29 +147,21 @@ class CudaStreams(Streams):
         weakref.finalize(replay, self._unused_graphs.append, executable)
         return replay
 
-    @contextmanager
-    def visiting(self, stream: int, fenced: bool) -> Iterator[None]:
-        own = self.thread.stream
-        if stream == own:
-            yield
-            return
+    def visit(self, stream: int, fenced: bool) -> int:
         self.concurrent = True
         if fenced:
             if self._is_capturing(stream):
                 raise RuntimeError(
-                    "another library is capturing a graph, which could neither keep Lanewise's arrays alive nor "
-                    "wait for them: launch kernels on that library's arrays alone, or use lw.Graph"
+                    "another library is capturing a graph, which could neither keep Lanewise's arrays alive "
+                    "nor wait for them: launch kernels on that library's arrays alone, or use lw.Graph"
                 )
             self.precede(stream)
-        self.thread.stream = stream
-        try:
-            yield
-        finally:
-            try:
-                if fenced:
-                    self.precede(own)
-            finally:
-                self.thread.stream = own
+        return self.switch(stream)
+
+    def leave_for(self, stream: int, fenced: bool) -> None:
+        visited = self.switch(stream)
+        if fenced:
+            self.follow(stream, self._fence().record(visited))
 
     def precede(self, stream: int) -> None:
         if stream != self.thread.stream:
