@@ -12,7 +12,7 @@ import mpmath
 import numpy as np
 
 import lanewise as lw
-from lanewise import Array
+from lanewise import Array, f32, f64, u32, u64
 
 UNARY = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "cbrt"),
@@ -197,6 +197,29 @@ def too_wrong(names, dtype, bound=4):
     return [(error, where) for error, where in found if error > bound]
 
 
+def over_every_f32(name, step=1):
+    """The worst case of a unary function among all bit patterns, against the device's own `f64` result."""
+    call, floor = function(name), float(name == "lgamma")
+
+    @lw.kernel
+    def sweep(found: Array[u64]) -> None:
+        bits = u32(lw.global_id()) * step
+        x = lw.bitcast(bits, f32)
+        got, exact = f64(call(x)), call(f64(x))
+        if got == f64(f32(exact)) or (got != got and exact != exact):
+            return
+        got, exact = max(min(got, 2.0**128), -(2.0**128)), max(min(exact, 2.0**128), -(2.0**128))
+        size = min(max(abs(exact), floor if x < 0 else 0.0, 2.0**-126), 2.0**127)
+        error = f32(math.ldexp(abs(got - exact), 24 - math.frexp(size)[1]))
+        key = u64(lw.bitcast(error if error == error else f32(math.inf), u32)) << 32 | bits
+        if key > lw.atomic.load(found[0]):
+            lw.atomic.max(found[0], key)
+
+    sweep.over(2**32 // step)(found := np.zeros(1, u64))
+    x, error = found.view(f32)
+    return float(error), f"{name}({x!s})"
+
+
 def main():
     parser = argparse.ArgumentParser(description="Prints the worst error of each function, in ULP.")
     parser.add_argument("names", nargs="*", default=NAMES)
@@ -204,9 +227,14 @@ def main():
     parser.add_argument(
         "--count", type=int, default=1_000_000, help="a fiftieth where mpmath is the reference"
     )
+    parser.add_argument("--every-f32", action="store_true", help="all 2**32 inputs of the unary functions")
     options = parser.parse_args()
     with lw.device(options.device) as device:
         for name in options.names:
+            if options.every_f32:
+                if name in UNARY:
+                    print("{:7}float32  {:6.2f}  {}".format(name, *over_every_f32(name)), flush=True)
+                continue
             for dtype in (np.float32, np.float64)[: 1 + device.supports("f64")]:
                 operands = inputs(name, dtype, options.count // (50 if name in BY_MPMATH else 1))
                 [got] = evaluate([name], operands[:, None])

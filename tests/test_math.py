@@ -31,6 +31,14 @@ def test_within_4_ulp(device, group, dtype):
         assert accuracy.too_wrong(GROUPS[group], dtype) == []
 
 
+def test_the_sweep_of_every_f32_finds_the_error_that_numpy_does():
+    x = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32)
+    with lw.device("cpu"):
+        error, _ = accuracy.over_every_f32("expm1", step=2**16)
+        [got] = accuracy.evaluate(["expm1"], np.array([[x], [x]]))
+    assert error == pytest.approx(accuracy.ulps(got, accuracy.reference("expm1", x, x)).max(), abs=1e-3)
+
+
 def test_nan_and_limits_survive_constant_operands(device):
     @lw.kernel
     def mixed(x: Array, out: Array) -> None:

@@ -32,8 +32,9 @@ _MODULE = """\
 @workspace_size = constant i64 {workspace_size}
 @communicates = constant i8 {communicates:d}
 
-define i1 @main(ptr noalias readonly %arguments, ptr noalias align 64 %workspace, i32 %first_x, i32 %end_x,
-                i32 %group_y, i32 %group_z, ptr %poll, ptr %thread) nounwind "probe-stack"="inline-asm" {{
+define zeroext i1 @main(ptr noalias readonly %arguments, ptr noalias align 64 %workspace,
+                        i32 %first_x, i32 %end_x, i32 %group_y, i32 %group_z, ptr %poll, ptr %thread)
+    nounwind "probe-stack"="inline-asm" {{
 entry:
   %fuel = alloca i32
   %reached = alloca i32
