@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import processes
 import pytest
 
 import lanewise as lw
@@ -285,6 +287,14 @@ def test_an_allocation_past_the_maximum_says_what_that_is(vulkan):
         lw.empty(largest + 1, u8)
 
 
+def test_lavapipe_s_subgroups_of_32_go_unused(vulkan):
+    if "llvmpipe" not in vulkan.runtime.description:
+        pytest.skip("not lavapipe")
+    command = ["-m", "lanewise", "conform", "--device", "vulkan", "--seed", "3", "--programs", "1", "--json"]
+    results = json.loads(processes.run(*command, LP_NATIVE_VECTOR_WIDTH="1024"))
+    assert (results["subgroups"], results["lanewise"]["right"]) == ("emulated", 1)
+
+
 def test_the_validation_layer_is_listening_when_asked_for(vulkan, capfd, pytestconfig):
     if not pytestconfig.pluginmanager.has_plugin("vulkan_validation"):
         pytest.skip("it was not asked for")
@@ -344,6 +354,7 @@ def test_only_a_subgroup_size_that_the_driver_promises_is_used(
     gpu = SimpleNamespace(**vars(real))
     gpu.limits = vk.PhysicalDeviceLimits.from_buffer_copy(real.limits)
     gpu.limits.maxComputeWorkGroupInvocations = gpu.limits.maxComputeWorkGroupSize[0] = 1024
+    gpu.properties12 = vk.PhysicalDeviceVulkan12Properties()
     gpu.properties11 = SimpleNamespace(subgroupSize=usual, subgroupSupportedOperations=0xFF)
     gpu.subgroup_sizes = vk.PhysicalDeviceSubgroupSizeControlProperties(
         minSubgroupSize=smallest,

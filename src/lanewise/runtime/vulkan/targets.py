@@ -33,6 +33,8 @@ _TRAITS = {
     "shared_views": "workgroupMemoryExplicitLayout",
 }
 _LAVAPIPE_WITHOUT_LOOP_LIMIT = 26
+_LAVAPIPE_SOUND_LANES = 16
+"""LP_NATIVE_VECTOR_WIDTH=1024 gives it 32, and wrong subgroup operations."""
 
 
 def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
@@ -83,6 +85,7 @@ def hardware_subgroup_sizes(gpu: Gpu) -> list[int]:
         "computeFullSubgroups" not in gpu.features
         or _SUBGROUP_OPERATIONS & ~gpu.properties11.subgroupSupportedOperations
         or (smallest != largest and not _can_require_size(gpu))
+        or (gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE and largest > _LAVAPIPE_SOUND_LANES)
     ):
         return []
     return [1 << n for n in range(2, _LARGEST_SUBGROUP.bit_length()) if smallest <= 1 << n <= largest]
