@@ -42,12 +42,13 @@ class Reports:
         """Whether such a kernel has been launched since the buffer was read."""
         self.address = 0
         self._runtime = runtime
+        self._registering = threading.Lock()
         self._known: list[_Known] = []
         self._fault: Exception | None = None
 
     def start_afresh(self, runtime: Runtime) -> None:
         """In a forked child: the lock may be a lost thread's, and what is pending is the parent's."""
-        self.lock, self._runtime = threading.RLock(), runtime
+        self.lock, self._registering, self._runtime = threading.RLock(), threading.Lock(), runtime
         if self.pending:
             self.pending = False
             with suppress(DeviceError):
@@ -55,7 +56,8 @@ class Reports:
 
     def register(self, messages: Sequence[Message], kernel: str, workgroup: tuple[int, ...]) -> int:
         """Gives a kernel's messages consecutive numbers, and returns the first."""
-        with self.lock:
+        # Not `lock`: the compiler's is held here, and on webgpu a launch that holds `lock` may compile.
+        with self._registering:
             if not self.address:
                 self.address = self._runtime.allocate(report.WORDS * _WORD)
                 self._runtime.zero(self.address, report.WORDS * _WORD)

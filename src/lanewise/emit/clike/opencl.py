@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
-from lanewise.dtypes import BOOL, F16, F32, F64, I32, I64, U32, U64
+from lanewise.dtypes import BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from lanewise.emit.clike import opencl_atomics
 from lanewise.emit.clike.opencl_ops import C_TYPES, TABLE
 from lanewise.emit.clike.printer import Dialect, check_size, has_types, print_body
 from lanewise.emit.fusion import fuse_products
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Native, Param, Sync, VarAccess
-from lanewise.ir.walk import memories
+from lanewise.ir.walk import instructions, memories
 from lanewise.layout import Code, Layout
 from lanewise.machine import Target
 
@@ -88,7 +88,9 @@ def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
     check_size(kernel, "local", _MAX_LOCAL_BYTES, "OpenCL")
     if "fused_fma" in target.traits:
         kernel = fuse_products(kernel)
-    return Code(_OpenCl(kernel, layout, target).source(), None)
+    has_barriers = any(instr.op == "barrier" for instr in instructions(kernel))
+    dialect = _WithOneBarrier if has_barriers and "one_barrier" in target.traits else _OpenCl
+    return Code(dialect(kernel, layout, target).source(), None)
 
 
 class _OpenCl(Dialect):
@@ -106,7 +108,7 @@ class _OpenCl(Dialect):
         self._has_subgroups = kernel.hardware_subgroups and not self._has_warps
 
     def source(self) -> str:
-        body = print_body(self)
+        body = self._body()
         attributes = f"reqd_work_group_size({self._layout.threads}, 1, 1)"
         if self._has_subgroups:
             attributes += ", intel_reqd_sub_group_size(subgroup_size)"
@@ -131,6 +133,9 @@ class _OpenCl(Dialect):
             "}",
         ]
         return "\n".join(lines) + "\n"
+
+    def _body(self) -> list[str]:
+        return print_body(self)
 
     def _preamble(self) -> list[str]:
         target = self._target
@@ -221,3 +226,35 @@ class _OpenCl(Dialect):
         numbers = np.array(memory.data, memory.type.numpy).view(type.numpy).tolist()
         elements = ", ".join(self.literal(Const(type, number)) for number in numbers)
         return f"__constant {type} {self._arrays[memory]}[] __attribute__((aligned(16))) = {{{elements}}};"
+
+
+class _WithOneBarrier(_OpenCl):
+    """For old PoCL, which copies all that follows each barrier in a branch, and so never finishes compiling.
+
+    The kernel becomes a loop round one barrier. Each of its own jumps there, with the place to resume at.
+    """
+
+    exit = "{ resume = -1; goto meet; }"
+
+    def __init__(self, kernel: Kernel, layout: Layout, target: Target) -> None:
+        super().__init__(kernel, layout, target)
+        self._barriers = 0
+        self._hoisted: list[str] = []
+
+    def declaration(self, template: str, type: Scalar, name: str, value: str) -> str:
+        """At the top, since a variable does not outlive a jump out of its block."""
+        self._hoisted.append("  " + super().declaration(template, type, name, "0"))
+        return f"{name} = {value};"
+
+    def template(self, instr: Instr) -> str:
+        if instr.op != "barrier":
+            return super().template(instr)
+        self._barriers += 1
+        return f"resume = {self._barriers}; goto meet; after{self._barriers}:"
+
+    def _body(self) -> list[str]:
+        body = print_body(self)
+        cases = " ".join(f"case {number}: goto after{number};" for number in range(1, self._barriers + 1))
+        start = ["  i32 resume = 0;", "  do {", f"  switch (resume) {{ {cases} }}"]
+        end = ["  resume = -1;", f"  meet: barrier({_BOTH_FENCES});", "  } while (resume >= 0);"]
+        return [*self._hoisted, *start, *body, *end]

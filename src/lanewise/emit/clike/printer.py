@@ -73,6 +73,7 @@ class Dialect(ABC):
     """Holds the `{count}` results of an instruction that has more than one, each named by `component`."""
     component = "{name}.at[{number}]"
     loop = "for (;;) {"
+    exit = "return;"
     rolled = ""
     """A line that asks the compiler not to unroll the loop that follows."""
     progress = ""
@@ -107,6 +108,9 @@ class Dialect(ABC):
     @abstractmethod
     def template(self, instr: Instr) -> str:
         """The expression for any instruction but `read`, `write` and `native`, as `table.py` describes."""
+
+    def declaration(self, template: str, type: Scalar, name: str, value: str) -> str:
+        return template.format(type=self.type(type), name=name, value=value)
 
     def condition(self, branch: If) -> str | None:
         """A template to put round what a branch tests."""
@@ -269,7 +273,7 @@ class _Printer:
 
     def _jump(self, label: Label) -> str:
         if label is self.dialect.kernel.body.label:
-            return "return;"
+            return self.dialect.exit
         if self._loops and label is self._loops[-1]:
             return "break;"
         assert self.dialect.goto, "the passes leave no such break for a dialect without goto"
@@ -301,7 +305,7 @@ class _Printer:
             self._texts[result] = atom(self.dialect.component.format(name=name, number=number))
 
     def _declare(self, template: str, type: Scalar, name: str, text: Text, span: Span | None = None) -> None:
-        self._write(template.format(type=self.dialect.type(type), name=name, value=text.bare), span)
+        self._write(self.dialect.declaration(template, type, name, text.bare), span)
 
     def _text(self, value: Value) -> Text:
         if isinstance(value, Const):

@@ -34,6 +34,9 @@ class OpenClRuntime(Runtime):
         self.target = target
         self.processors = device.max_compute_units
         self._device = device
+        if "lockstep_subgroups" in target.traits and "one_barrier" not in target.traits:
+            # PoCL's default method miscompiles barriers in branches and loops. No build option picks another.
+            os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
         with driver.translating():
             self._context = cl.Context([device])
             self._queue = cl.CommandQueue(self._context, device, cl.command_queue_properties.PROFILING_ENABLE)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,8 +17,6 @@ _INSTALL_DRIVER = "install your GPU's, or one for the processor: conda install -
 
 @cache
 def api() -> Any:
-    # PoCL's default method miscompiles barriers in branches and loops, and no build option picks another.
-    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
     try:
         return import_module("pyopencl")
     except ImportError as error:

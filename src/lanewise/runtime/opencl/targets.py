@@ -11,6 +11,7 @@ from lanewise.runtime.opencl import driver
 _USUAL_SUBGROUP = 32
 _NVIDIA = 0x10DE
 _POCL = "Portable Computing Language"
+_FIRST_POCL_WITH_CBS = 4
 _FIRST_WITH_SCOPED_PTX = 7
 """Compute capability."""
 _SUB_GROUP_SIZES_INTEL = 0x4108
@@ -59,12 +60,13 @@ def make_target(device: Any, subgroup_size: int | None, emulate: bool) -> Target
         and (major == 2 or "__opencl_c_atomic_scope_all_devices" in has)
         and device.svm_capabilities & cl.device_svm_capabilities.ATOMICS,
     }
-    floats = cl.device_fp_config
+    floats, is_pocl = cl.device_fp_config, device.platform.name == _POCL
     traits = {
         "scoped_atomics": is_scoped,
         "ptx": is_ptx,
         # PoCL builds each subgroup operation on a barrier for the whole workgroup.
-        "lockstep_subgroups": device.platform.name == _POCL,
+        "lockstep_subgroups": is_pocl,
+        "one_barrier": is_pocl and int(device.driver_version.partition(".")[0]) < _FIRST_POCL_WITH_CBS,
         "fused_fma": device.single_fp_config & floats.FMA,
         "exact_division": device.single_fp_config & floats.CORRECTLY_ROUNDED_DIVIDE_SQRT,
         "subnormals_f32": device.single_fp_config & floats.DENORM,

@@ -72,7 +72,7 @@ class WebGpuRuntime(Runtime):
             self._queue.wait()
 
     def time(self, work: Callable[[], object]) -> float:
-        with self._calling():
+        with driver.translating():
             return self._queue.time(work)
 
     def load(self, binary: bytes, layout: Layout) -> Program:
@@ -92,23 +92,32 @@ class WebGpuRuntime(Runtime):
         is_crowded = len(layout.bindings) > self._gpu.limits["max-storage-buffers-per-shader-stage"]
         moved = pointers + [slot.offset for slot in arrays if is_crowded and slot.source.role == "array"]
 
-        def program(x: int, y: int, z: int, arguments: bytes) -> None:
+        def attempt(x: int, y: int, z: int, arguments: bytes) -> SharedBuffers | None:
+            """Launches, or says which variant is missing."""
             block = bytearray(arguments)
-            with self._calling():
-                for offset in moved:
-                    _ADDRESS.pack_into(block, offset, memory.pointer_to(*_ADDRESS.unpack_from(block, offset)))
-                buffers = {HEAP: memory.heap}
-                for slot in arrays:
-                    buffers[slot.source], start = memory.locate(*_ADDRESS.unpack_from(arguments, slot.offset))
-                    _ADDRESS.pack_into(block, slot.offset, start)
-                shared = _shared_buffers(layout, buffers, is_crowded)
-                if shared not in variants:
-                    code, bound = rebuild(shared) if shared else (binary, layout)
+            for offset in moved:
+                _ADDRESS.pack_into(block, offset, memory.pointer_to(*_ADDRESS.unpack_from(block, offset)))
+            buffers = {HEAP: memory.heap}
+            for slot in arrays:
+                buffers[slot.source], start = memory.locate(*_ADDRESS.unpack_from(arguments, slot.offset))
+                _ADDRESS.pack_into(block, slot.offset, start)
+            if (shared := _shared_buffers(layout, buffers, is_crowded)) not in variants:
+                return shared
+            pipeline, bound = variants[shared]
+            self._queue.dispatch(
+                pipeline, [buffers[each.sources[0]] for each in bound.bindings], block, x, y, z
+            )
+            return None
+
+        def program(x: int, y: int, z: int, arguments: bytes) -> None:
+            while True:
+                with self._calling():
+                    if (shared := attempt(x, y, z, arguments)) is None:
+                        return
+                # With the lock let go, since a thread that compiles may be waiting for it.
+                code, bound = rebuild(shared) if shared else (binary, layout)
+                with driver.translating():
                     variants[shared] = self._pipeline(code, bound), bound
-                pipeline, bound = variants[shared]
-                self._queue.dispatch(
-                    pipeline, [buffers[b.sources[0]] for b in bound.bindings], block, x, y, z
-                )
 
         return program
 

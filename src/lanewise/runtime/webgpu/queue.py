@@ -95,30 +95,31 @@ class Queue:
             buffer.destroy()
 
     def time(self, work: Callable[[], object]) -> float:
-        """All of it is submitted at once, or the time would be that of Python's calls."""
-        if "timestamp-query" not in self.gpu.features:
-            self.wait()
-            began = perf_counter()
-            work()
-            self.wait()
-            return perf_counter() - began
-        stamps = self.gpu.create_query_set(type="timestamp", count=2)
-        ticks = self.gpu.create_buffer(size=16, usage="QUERY_RESOLVE|COPY_SRC")
+        """All of it is submitted at once, or the time would be that of Python's calls. It takes the lock
+        itself, and lets go of it while `work` runs."""
+        has_clock = "timestamp-query" in self.gpu.features
+        stamps = self.gpu.create_query_set(type="timestamp", count=2) if has_clock else None
 
-        def stamp(index: int) -> None:
-            with self.commands() as encoder:
-                writes = {"query_set": stamps, "end_of_pass_write_index": index}
-                encoder.begin_compute_pass(timestamp_writes=writes).end()
+        def stamp(index: int) -> float:
+            with self.lock:
+                self._batching = index == 0
+                if stamps:
+                    with self.commands() as encoder:
+                        writes = {"query_set": stamps, "end_of_pass_write_index": index}
+                        encoder.begin_compute_pass(timestamp_writes=writes).end()
+                if index or not stamps:
+                    self.wait()
+            return perf_counter()
 
-        self._batching = True
+        began = stamp(0)
         try:
-            stamp(0)
             work()
-            stamp(1)
         finally:
-            self._batching = False
-            self.wait()
-        with self.commands() as encoder:
+            ended = stamp(1)
+        if not stamps:
+            return ended - began
+        ticks = self.gpu.create_buffer(size=16, usage="QUERY_RESOLVE|COPY_SRC")
+        with self.lock, self.commands() as encoder:
             encoder.resolve_query_set(stamps, 0, 2, ticks, 0)
         start, end = self.gpu.queue.read_buffer(ticks).cast("Q")
         return float(end - start) * driver.tick_nanoseconds(self.gpu) / 1e9
