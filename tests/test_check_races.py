@@ -100,7 +100,7 @@ class Model:
 
 
 def random_script(rng, actions):
-    """Two or three accesses to cell 0, amid much that might order them."""
+    """A few accesses to cell 0, amid much that might order them."""
     script = np.full((STEPS, WIDTH["device"], 2), -1, np.int32)
     cast = rng.sample([0, 1, 4, 8, 12, 16] if rng.random() < 0.7 else [0, 1, 2, 4, 5], rng.randint(2, 4))
     for step in range(STEPS):
@@ -110,9 +110,9 @@ def random_script(rng, actions):
             own_cell = action[0] != "fence" and action[2] != "device" and rng.random() < 0.97
             cell = 3 + me // WIDTH[action[2]] * WIDTH[action[2]] if own_cell else rng.choice([1, 1, 1, 2])
             script[step, me] = actions.index(action), cell
-    for _ in range(rng.randint(2, 4)):
+    for step in [0, STEPS - 1, *rng.sample(range(STEPS), rng.choice([0, 0, 1, 2]))]:
         action = rng.choice(PLAIN * 4 + RELAXED)
-        script[rng.randrange(STEPS), rng.choice(cast)] = actions.index(action), 0
+        script[step, rng.choice(cast)] = actions.index(action), 0
     return script
 
 
