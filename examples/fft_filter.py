@@ -2,14 +2,14 @@
 
 import importlib
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 import lanewise as lw
 from lanewise import Array, Vector, f32
 
-Complex = Vector[f32, 2]  # type: ignore[type-arg, valid-type]
+Complex = Vector[f32, Literal[2]]
 
 
 @lw.kernel(workgroup=(8, 32))

@@ -8,6 +8,7 @@ does a late tile's work itself instead of waiting, so it is safe on both.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 import lanewise as lw
 from lanewise import Array, i32
@@ -18,7 +19,9 @@ NOTHING, TOTAL, PREFIX = range(3)
 
 
 @lw.kernel(workgroup=TILE)
-def spinning_scan(x: Array[i32], out: Array[i32], ticket: Array[i32], flags: Array[i32], sums: Array[i32]):
+def spinning_scan(
+    x: Array[i32], out: Array[i32], ticket: Array[i32], flags: Array[i32], sums: Array[i32]
+) -> None:
     leads = lw.local_id() == 0
     # Tiles go to workgroups in the order they start, so that none waits for one that has not.
     tile = lw.workgroup.broadcast_first(lw.atomic.add(ticket[0], 1) if leads else i32(0))
@@ -43,13 +46,13 @@ def spinning_scan(x: Array[i32], out: Array[i32], ticket: Array[i32], flags: Arr
         out[i] = before + within
 
 
-def scan(x):
+def scan(x: NDArray[np.int32]) -> NDArray[np.int32]:
     tiles, out = lw.cdiv(len(x), TILE), np.empty_like(x)
     spinning_scan[tiles](x, out, lw.zeros(1, i32), lw.zeros(tiles, i32), lw.empty((tiles, 3), i32))
     return out
 
 
-def main():
+def main() -> None:
     x = np.random.default_rng(0).integers(0, 100, 10 * TILE, dtype=np.int32)
     for progress in "obe", "unfair":
         try:

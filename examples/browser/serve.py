@@ -9,6 +9,7 @@ import json
 import re
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def collatz(first: int, steps: Array[i32], company: Array[i32]) -> None:
 
 
 @functools.cache
-def export(arch, subgroup_size):
+def export(arch: str, subgroup_size: int) -> bytes:
     array = np.zeros(1, np.int32)
     compiled = collatz.compile("wgsl", 1, array, array, arch=arch, subgroup_size=subgroup_size)
     return json.dumps({"source": compiled.source, "layout": compiled.layout}).encode()
@@ -42,16 +43,16 @@ def export(arch, subgroup_size):
 class Handler(SimpleHTTPRequestHandler):
     """Serves this folder, and the kernel for whatever subgroups the browser has."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments, directory=Path(__file__).parent)
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         if wanted := re.fullmatch(r"/collatz-(core|subgroups)-(4|8|16|32|64)\.json", self.path):
             self.reply(export(wanted[1], int(wanted[2])), "application/json")
         else:
             super().do_GET()
 
-    def reply(self, body, kind):
+    def reply(self, body: bytes, kind: str) -> None:
         self.send_response(200)
         self.send_header("Content-Type", kind)
         self.end_headers()

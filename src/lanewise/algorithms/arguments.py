@@ -9,8 +9,8 @@ import numpy.typing as npt
 
 import lanewise as lw
 
-AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any])
-"""A device array gives device arrays, and a NumPy array NumPy arrays."""
+AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any], lw.Array[Any])
+"""A NumPy array gives NumPy arrays. A device array, or another library's, gives device arrays."""
 
 _WORD, _DOUBLE_WORD = np.dtype(np.uint32), np.dtype(np.uint64)
 

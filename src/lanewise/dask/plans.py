@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import dask.array as da
 import numpy as np
@@ -48,7 +48,7 @@ class Plan:
         chunks = () if lengths is None else (tuple(lengths),)
         for index, result in enumerate(results):
             self._tasks[(self._name, index) if chunks else (self._name,)] = result
-        graph = HighLevelGraph.from_collections(self._name, self._tasks, [self._x])
+        graph = HighLevelGraph.from_collections(self._name, self._tasks, [cast(Any, self._x)])
         meta = np.empty((0,) * len(chunks), self._x.dtype if dtype is None else dtype)
         return da.Array(graph, self._name, chunks, meta=meta)
 

@@ -84,7 +84,7 @@ def _find(function: FunctionType) -> FunctionNode:
     if not (lines := record(function).lines):
         raise CompileError(
             f"Python keeps no source for {code.co_name}, which was defined in {code.co_filename}",
-            "define it in a file, or in IPython or Jupyter",
+            "define it in a file, or in an IPython or Jupyter cell without %%time",
         )
     named = _functions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
     candidates = [node for node in named if isinstance(node, ast.FunctionDef) or _holds(node.body, code)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, is_dataclass
-from typing import Any, SupportsIndex, cast, get_args
+from typing import Any, ClassVar, SupportsIndex, cast, get_args
 
 import numpy as np
 import numpy.typing as npt
@@ -112,6 +112,8 @@ class DeviceArray(Resident):
     def __eq__(self, other: object) -> bool:
         # Python's own would be False for equal elements, silently.
         raise TypeError("device arrays have no operators: compare .numpy() or .item()")
+
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         """Pinned and unified memory is not copied unless that is asked for."""

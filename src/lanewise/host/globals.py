@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator
+from typing import Any, Generic
 from weakref import WeakValueDictionary
 
 from lanewise.dtypes import Type
@@ -12,16 +13,15 @@ from lanewise.host.arrays import DeviceArray, as_element, executor_of
 from lanewise.host.devices import Device
 from lanewise.jit.views import View, packed_strides, split_vector
 from lanewise.lang.outside import Persistent
-
-T = TypeVar("T")
+from lanewise.lang.types import T_co
 
 _BY_IDENTITY: WeakValueDictionary[uuid.UUID, Global[Any]] = WeakValueDictionary()
 
 
-class Global(Persistent, Generic[T]):
+class Global(Persistent, Generic[T_co]):
     """An array that kernels name directly. Each device has its own, which starts as zeros and persists."""
 
-    def __init__(self, dtype: type[T] | Any, shape: int | tuple[int, ...]) -> None:
+    def __init__(self, dtype: Any, shape: int | tuple[int, ...]) -> None:
         self._element, self._shape = as_element(dtype), shapes.as_shape(shape)
         if min(self._shape, default=0) < 0:
             raise ValueError(f"a shape cannot be negative: {shape!r}")
@@ -42,11 +42,18 @@ class Global(Persistent, Generic[T]):
         return self._shape
 
     @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
     def dtype(self) -> Any:
         return self._element.numpy
 
     def __len__(self) -> int:
         return self._shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
         raise TypeError("only a kernel can index a Global: on the host, index .on(device)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, SupportsIndex, overload
 
 from lanewise.errors import CompileError
 from lanewise.host.borrowing import borrow_all
@@ -36,7 +36,7 @@ class Kernel(Shipped, Launchable, Generic[P]):
         if not isinstance(function, FunctionType):
             raise TypeError(f"lw.kernel takes a Python function and keyword options, not {function!r}")
         record(function)
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
         self._function, self._options = function, options
 
     # The launch path is imported by the first launch, so that defining kernels costs next to nothing.
@@ -90,9 +90,11 @@ class Kernel(Shipped, Launchable, Generic[P]):
             hide_internals(error)
             raise
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        name = self.__name__
-        raise TypeError(f"a kernel needs a grid: launch it as {name}.over(n)(...) or {name}[groups](...)")
+    if not TYPE_CHECKING:  # So that an editor flags the call too.
+
+        def __call__(self, *args, **kwargs):
+            name = self.__name__
+            raise TypeError(f"a kernel needs a grid: launch it as {name}.over(n)(...) or {name}[groups](...)")
 
     # Or Python would iterate over it for ever, through `__getitem__`.
     __iter__ = None

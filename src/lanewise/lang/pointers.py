@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from lanewise.dtypes import Pointer, Type, pointer_to
 from lanewise.lang.functions import only_in_kernels
@@ -13,17 +13,9 @@ from lanewise.lang.types import element_type, public
 T = TypeVar("T")
 
 
-class Ptr(Generic[T]):
-    """`Ptr[T]` points to a `T` in device memory, or is None. On the host it is a `uint64`.
+if TYPE_CHECKING:
 
-    `p[k]` and `p.field` are places. A struct that is not yet defined is named in quotes: `Ptr["Node"]`.
-    """
-
-    def __init__(self) -> None:
-        raise RuntimeError("a pointer comes from lw.ref(place) in a kernel, or from an array's .address")
-
-    if TYPE_CHECKING:
-
+    class _InKernels(Generic[T]):
         def __getattr__(self, name: str) -> Any: ...
         def __setattr__(self, name: str, value: Any) -> None: ...
         def __getitem__(self, index: int) -> T: ...
@@ -34,7 +26,23 @@ class Ptr(Generic[T]):
         def __lt__(self, other: Ptr[T]) -> bool: ...
         def __le__(self, other: Ptr[T]) -> bool: ...
 
-    else:
+    # One annotation serves the kernel, which follows the pointer, and the host, which passes an int or None.
+    # Type checkers offer the members of a base that is no protocol, and do not demand them.
+    class Ptr(_InKernels[T], Protocol[T]):  # type: ignore[misc]
+        """`Ptr[T]` points to a `T` in device memory, or is None. On the host it is an address."""
+
+        def __hash__(self) -> int: ...
+
+else:
+
+    class Ptr(Generic[T]):
+        """`Ptr[T]` points to a `T` in device memory, or is None. On the host it is a `uint64`.
+
+        `p[k]` and `p.field` are places. A struct that is not yet defined is named in quotes: `Ptr["Node"]`.
+        """
+
+        def __init__(self):
+            raise RuntimeError("a pointer comes from lw.ref(place) in a kernel, or from an array's .address")
 
         def __class_getitem__(cls, target):
             if isinstance(target, TypeVar) or target is Any:

@@ -13,6 +13,7 @@ from typing import (
     TYPE_CHECKING,
     Annotated,
     Any,
+    Generic,
     Literal,
     Protocol,
     TypeAlias,
@@ -30,7 +31,14 @@ from lanewise.dtypes import BOOL, F32, INT, Pointer, Scalar, Struct, Type
 from lanewise.lang.scalars import CLASSES, Number
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
+if TYPE_CHECKING:
+    # Defaults, so that `Array` and `Vector` may stand bare. Type checkers bring this module with them.
+    import typing_extensions
+
+    T_co = typing_extensions.TypeVar("T_co", covariant=True, default=Any)
+    Length = typing_extensions.TypeVar("Length", covariant=True, default=Any)
+else:
+    T_co, Length = TypeVar("T_co", covariant=True), TypeVar("Length", covariant=True)
 
 COMPILE_TIME = "compile time"
 
@@ -44,17 +52,25 @@ class Array(Protocol[T_co]):
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
+    def ndim(self) -> int: ...
+    @property
     def dtype(self) -> Any: ...
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
     def __getitem__(self, index: Any, /) -> Any: ...
     def __setitem__(self, index: Any, value: Any, /) -> None: ...
 
+    if TYPE_CHECKING:
+        # For `.size` and `.T`, which not every array that can be passed has.
+        def __getattribute__(self, name: str, /) -> Any: ...
 
-class Vector:
+
+class Vector(Generic[T_co, Length]):
     """A few values of one type, with arithmetic element by element.
 
     `Vector[f32, 4]` is a type: an element of arrays, or an array inside a struct. `Vector(a, b, c)` is a
     value. Its elements are `v[k]`, and the first four are also `v.x`, `v.y`, `v.z` and `v.w`.
+    Type checkers want the length as `Literal[4]`.
     """
 
     def __init__(self, *elements: Any) -> None:

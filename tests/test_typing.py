@@ -1,0 +1,34 @@
+"""Type checkers pass every example, and flag exactly the lines of tests/typed that are marked as wrong."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FILES = sorted([*ROOT.glob("examples/**/*.py"), *ROOT.glob("tests/typed/*.py")])
+PYRIGHT = ROOT / ".drivers/pyright/node_modules/.bin/pyright"
+CHECKERS = {
+    "mypy": [ROOT / ".venv/bin/mypy", "--strict", "--follow-imports=silent"],
+    "pyright": [PYRIGHT, "--pythonpath", sys.executable],
+}
+
+
+@pytest.mark.parametrize("checker", CHECKERS)
+def test_only_what_is_wrong_is_flagged(checker):
+    if not shutil.which(CHECKERS[checker][0]) and not (ROOT / ".drivers").exists():
+        pytest.skip("scripts/test installs the type checkers")
+    run = subprocess.run([*CHECKERS[checker], *FILES], cwd=ROOT, capture_output=True, text=True)
+    found = re.findall(r"^ *(.+\.py):(\d+):.* (?:error|warning):", run.stdout, re.M)
+    wrong = {
+        (file.resolve(), number)
+        for file in FILES
+        for number, line in enumerate(file.read_text().splitlines(), 1)
+        if line.endswith("# wrong")
+    }
+    assert wrong and {((ROOT / name).resolve(), int(n)) for name, n in found} == wrong, (
+        run.stdout + run.stderr
+    )
