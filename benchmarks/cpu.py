@@ -14,7 +14,7 @@ LIMIT = 256
 ZERO, TWO, FOUR, FIFTH = np.float32([0, 2, 4, 0.2])
 """Numba takes a literal for a double."""
 
-parallel = numba.njit(parallel=True, fastmath={"contract"})
+parallel = numba.njit(parallel=True, cache=True, fastmath={"contract"})
 """Like Lanewise, it may fuse a product and a sum."""
 
 
@@ -82,9 +82,9 @@ def wave_peer(x, out):
 def cases(size):
     """Each is a title, a goal, our kernel, the peer, and arguments of which the last is the output."""
     x, n = np.random.default_rng(0).random(size, f32), math.isqrt(size)
-    xs, ys = np.linspace(-2, 1, n // 2, dtype=f32), np.linspace(-1.5, 1.5, n // 2, dtype=f32)
-    steps = np.zeros((n // 2, n // 2), i32)
-    yield f"Mandelbrot of {n // 2} x {n // 2}", 2.5, mandelbrot, mandelbrot_peer, (xs, ys, steps)
+    xs, ys = np.linspace(-2, 1, n // 4, dtype=f32), np.linspace(-1.5, 1.5, n // 4, dtype=f32)
+    steps = np.zeros((n // 4, n // 4), i32)
+    yield f"Mandelbrot of {n // 4} x {n // 4}", 2.5, mandelbrot, mandelbrot_peer, (xs, ys, steps)
     yield f"saxpy of {size:,}", 0.9, saxpy, saxpy_peer, (np.float32(2.5), x, x[::-1].copy())
     yield f"stencil of {n} x {n}", None, stencil, stencil_peer, (x.reshape(n, n), np.zeros((n, n), f32))
     yield f"exp times sin of {size:,}", None, wave, wave_peer, (10 * x, np.zeros_like(x))

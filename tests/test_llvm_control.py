@@ -28,6 +28,9 @@ class Generator:
 
     def condition(self, uniform):
         rig = self.rig
+        if not uniform and self.rng.random() < 0.4:
+            bound = int(self.rng.integers(rig.threads))
+            return rig.op("lt", *self.choose([(self.index, bound), (bound, self.index)]))
         value = rig.read(self.uniform if uniform else self.choose(self.varying))
         return rig.op(
             "lt", rig.op("and", rig.op("shr", value, self.choose([0, 2, 5])), 7), self.choose([1, 4, 7])
@@ -70,6 +73,8 @@ class Generator:
                     self.mix(self.uniform, constant(I32, 3))
                     rig.barrier("workgroup", "acq_rel")
                 case _:
+                    rig.store(self.shared, self.index, early)
+                    self.mix(var, rig.load(self.shared, self.index, I32)[0])
                     for word in rig.ballot(self.condition(uniform), rig.width):
                         self.mix(var, rig.convert(word, I32))
         self.mix(self.choose(self.varying), early)
