@@ -31,6 +31,7 @@ def test_names_and_strings_stay_text(device, capsys):
     assert capsys.readouterr().out == '*/ "%s" {0} \\\n// ü 110\n'
 
 
+@pytest.mark.every_driver
 def test_floats_are_not_simplified_as_if_they_were_real_numbers(device):
     @lw.kernel
     def k(x: Array[f32], out: Array[f32]):

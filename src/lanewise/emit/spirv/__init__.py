@@ -63,7 +63,7 @@ def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
             if f"{trait}_f{bits}" in controls:
                 module.require(capability)
                 module.mode(mode, bits)
-    if "fused_fma" in target.traits:
-        kernel = fuse_products(kernel)
+    # The driver is not allowed to.
+    kernel = fuse_products(kernel)
     Function(module, kernel, layout, target).write(kernel.body.body)
     return Code(None, module.finish(kernel.name))

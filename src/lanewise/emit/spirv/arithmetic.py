@@ -217,12 +217,15 @@ def _rule(instr: Instr, traits: frozenset[str]) -> Rule | None:
         return _convert if exact and "words_only" not in traits else None
     if instr.op in _FAST:
         return _FAST[instr.op] if type is F32 and "fast_math" in traits else None
-    if (instr.op in _ONLY_32_BITS and type.bits != 32) or (instr.op == "fma" and "fused_fma" not in traits):
+    if instr.op in _ONLY_32_BITS and type.bits != 32:
         return None
     return next((rule for kinds, rule in _RULES.get(instr.op, {}).items() if type.kind in kinds), None)
 
 
 def supports(instr: Instr, target: Target) -> bool:
+    if instr.op == "fma":
+        # Otherwise it may round twice, which will do only for the products that the emitter itself fuses.
+        return "fused_fma" in target.traits
     return bool(instr.args) and _rule(instr, target.traits) is not None
 
 
@@ -236,6 +239,10 @@ def emit(site: Site, operands: list[Id]) -> Id:
         case _:
             assert rule is not None
             return rule(site, *operands)
-    if instr.strict and site.type.kind != "u":
-        module.decorate(result, Decoration.NoContraction if site.type.is_float else Decoration.NoSignedWrap)
+    if site.type.is_float and instr.op in ("add", "sub", "mul", "neg"):
+        # Vulkan lets a driver reassociate all the rest, and Mesa even takes `x - x` for zero.
+        if instr.strict or "fast_math" not in site.traits:
+            module.decorate(result, Decoration.NoContraction)
+    elif instr.strict and site.type.kind == "i":
+        module.decorate(result, Decoration.NoSignedWrap)
     return result

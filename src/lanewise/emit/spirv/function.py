@@ -36,7 +36,7 @@ from lanewise.machine import Target
 _UNROLLED_ELEMENTS = 256
 """A thread has about this many registers, so a longer local array gains nothing from constant indices."""
 _FEW_EXITS = 2
-_NEED_A_HIDDEN_ZERO = {"eager_uniform_loads", "nesting_limit", "counts_paths"}
+_NEED_A_HIDDEN_ZERO = {"eager_uniform_loads", "nesting_limit", "counts_paths", "folds_zero"}
 
 
 class Function:
@@ -180,6 +180,13 @@ class Function:
 
     def _value(self, value: Value) -> Id:
         if isinstance(value, Const):
+            if (
+                value.type.is_float
+                and value == Const(value.type, 0.0)
+                and "folds_zero" in self._target.traits
+            ):
+                # Old lavapipe takes `x * 0` for zero and `x + 0` for x, whatever it is told.
+                return self._module.op(Op.ConvertUToF, value.type, self._zero)
             return self._module.constant(value.type, value.value)
         return self._arguments[value.source] if isinstance(value, Param) else self._values[value]
 

@@ -32,7 +32,7 @@ _TRAITS = {
     "uniform_subgroups": "shaderSubgroupUniformControlFlow",
     "shared_views": "workgroupMemoryExplicitLayout",
 }
-_LAVAPIPE_WITHOUT_LOOP_LIMIT = 26
+_MENDED_LAVAPIPE = 26
 _LAVAPIPE_SOUND_LANES = 16
 """LP_NATIVE_VECTOR_WIDTH=1024 gives it 32, and wrong subgroup operations."""
 
@@ -148,5 +148,5 @@ def _faults(gpu: Gpu) -> Iterator[str]:
         yield from ("eager_uniform_loads", "nesting_limit", "lockstep_subgroups")
         # Older releases leave `driverVersion` at 1.
         release = re.search(r"Mesa (\d+)", gpu.driver_info)
-        if not release or int(release[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT:
-            yield "loop_limit"
+        if not release or int(release[1]) < _MENDED_LAVAPIPE:
+            yield from ("loop_limit", "folds_zero")
