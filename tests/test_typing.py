@@ -1,7 +1,6 @@
 """Type checkers pass every example, and flag exactly the lines of tests/typed that are marked as wrong."""
 
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,14 +11,14 @@ ROOT = Path(__file__).parent.parent
 FILES = sorted([*ROOT.glob("examples/**/*.py"), *ROOT.glob("tests/typed/*.py")])
 PYRIGHT = ROOT / ".drivers/pyright/node_modules/.bin/pyright"
 CHECKERS = {
-    "mypy": [ROOT / ".venv/bin/mypy", "--strict", "--follow-imports=silent"],
+    "mypy": [sys.executable, "-m", "mypy", "--strict"],
     "pyright": [PYRIGHT, "--pythonpath", sys.executable],
 }
 
 
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_only_what_is_wrong_is_flagged(checker):
-    if not shutil.which(CHECKERS[checker][0]) and not (ROOT / ".drivers").exists():
+    if not (ROOT / ".drivers").exists():
         pytest.skip("scripts/test installs the type checkers")
     run = subprocess.run([*CHECKERS[checker], *FILES], cwd=ROOT, capture_output=True, text=True)
     found = re.findall(r"^ *(.+\.py):(\d+):.* (?:error|warning):", run.stdout, re.M)

@@ -1,4 +1,4 @@
-"""Stable radix sorts, a byte at a time from the least: one read to count every byte, then one pass for each."""
+"""Stable radix sorts, from the least byte up: one read counts every byte, and then each takes one pass."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ def argsort(keys: AnyArray, *, descending: bool = False) -> AnyArray:
     # Indices travel as narrow as they can, every other time in the result's memory. The last pass widens
     # them, and has no use for the keys.
     counter = arguments.counter(length)
-    indices = _taking_turns(result.view(counter)[:length], source)
+    indices: list[Any] = _taking_turns(result.view(counter)[:length], source)
     spares = [_like(source) for _ in range(min(passes - 1, 2))]
-    moved = [spares[number % 2] for number in range(passes - 1)]
+    moved: list[Any] = [spares[number % 2] for number in range(passes - 1)]
     _sort(source, [*moved, None], None, [*indices[:-1], result.view(u32)], descending)
     return arguments.like(keys, result)
 

@@ -27,7 +27,7 @@ BLOCK = 16
 """Bytes that one invocation looks at."""
 LINE_ENDS = {"lf": ord("\n"), "cr": ord("\r")}
 
-Block = Vector[u32, 4]  # type: ignore[type-arg, valid-type]
+Block = Vector[u32, 4]  # type: ignore[valid-type]
 Bytes = npt.NDArray[np.uint8]
 
 
