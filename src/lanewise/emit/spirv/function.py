@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lanewise.dtypes import BOOL, U32
+from lanewise.dtypes import BOOL, F32, U32
 from lanewise.emit.spirv import arithmetic, native
 from lanewise.emit.spirv.inputs import Position, read_arguments
 from lanewise.emit.spirv.memory import Accesses
@@ -36,7 +36,13 @@ from lanewise.machine import Target
 _UNROLLED_ELEMENTS = 256
 """A thread has about this many registers, so a longer local array gains nothing from constant indices."""
 _FEW_EXITS = 2
-_NEED_A_HIDDEN_ZERO = {"eager_uniform_loads", "nesting_limit", "counts_paths", "folds_zero"}
+_NEED_A_HIDDEN_ZERO = {
+    "eager_uniform_loads",
+    "nesting_limit",
+    "counts_paths",
+    "folds_zero",
+    "tests_bits_as_floats",
+}
 
 
 class Function:
@@ -65,7 +71,7 @@ class Function:
             match statement:
                 case Instr(results=results):
                     self._values.update(zip(results, self._instruction(statement), strict=True))
-                case If() | Loop() if self._open_loops and "counts_paths" in self._target.traits:
+                case If() | Loop() if self._open_loops and self._has("counts_paths"):
                     # SwiftShader walks every path through a loop, but stops at a block that it has
                     # reached by a shorter one.
                     with self._seemingly_optional() as end:
@@ -110,7 +116,7 @@ class Function:
         self._exits[loop.label] = merge
         control = LoopControl.Unroll if _frees_registers(loop) else 0
         control = LoopControl.DontUnroll if loop.label.rolled else control
-        if "nesting_limit" in self._target.traits and _count_exits(loop) > _FEW_EXITS:
+        if self._has("nesting_limit") and _count_exits(loop) > _FEW_EXITS:
             # Once Mesa sees when a loop ends, it turns each exit into a branch that holds all that follows.
             control = LoopControl.DontUnroll
             self._disguised.update(_last_breaks(loop.body))
@@ -162,7 +168,11 @@ class Function:
             case Instr(args=()):
                 return [self._ids[instr.op]]
             case _:
-                return [arithmetic.emit(arithmetic.Site(module, instr, self._target), operands)]
+                result = arithmetic.emit(arithmetic.Site(module, instr, self._target), operands)
+                if instr.op == "bitcast" and instr.args[0].type is F32 and self._has("tests_bits_as_floats"):
+                    # Or LLVM turns a test of the bits into a comparison, which takes subnormals for zero.
+                    result = module.op(Op.BitwiseXor, U32, result, self._zero)
+                return [result]
         return []
 
     def _collective(self, instr: Sync, operands: list[Id]) -> list[Id]:
@@ -180,15 +190,14 @@ class Function:
 
     def _value(self, value: Value) -> Id:
         if isinstance(value, Const):
-            if (
-                value.type.is_float
-                and value == Const(value.type, 0.0)
-                and "folds_zero" in self._target.traits
-            ):
+            if value.type.is_float and value == Const(value.type, 0.0) and self._has("folds_zero"):
                 # Old lavapipe takes `x * 0` for zero and `x + 0` for x, whatever it is told.
                 return self._module.op(Op.ConvertUToF, value.type, self._zero)
             return self._module.constant(value.type, value.value)
         return self._arguments[value.source] if isinstance(value, Param) else self._values[value]
+
+    def _has(self, trait: str) -> bool:
+        return trait in self._target.traits
 
     def _variable(self, var: Var) -> Id:
         if var not in self._variables:
