@@ -200,6 +200,10 @@ def main() -> None:
     if options.bodies < 2:
         parser.error("it takes at least two bodies")
     bodies, velocities = map(lw.asarray, plummer(options.bodies))
+    try:
+        draw(bodies.numpy()).save(options.picture)  # Now, so that a bad name costs no run.
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot write the picture: {error}")
     field = gravity(bodies)
     before = energy(bodies, velocities, field)
     for _ in track(range(options.steps), f"{options.bodies:,} bodies on {lw.device().name}"):

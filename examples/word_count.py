@@ -8,6 +8,7 @@ nobody waits. The nodes were filled in by the earlier launch, so relaxed atomics
 """
 
 import argparse
+import sys
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -70,7 +71,7 @@ def count_words(text: str, buckets: int | None = None) -> Counter[str]:
     words = pool[: used.item()]
     insert.over(len(words))(codes, words, lw.zeros(buckets or len(words), Ptr[Word]))
     linked = select(words, lambda word: word.count > 0).numpy()[["start", "length", "count"]]
-    return Counter({text[start : start + length]: count for start, length, count in sorted(linked.tolist())})
+    return Counter({text[start : start + length]: count for start, length, count in linked.tolist()})
 
 
 def main() -> None:
@@ -85,9 +86,10 @@ def main() -> None:
     except OSError as error:
         parser.error(str(error))
     counts = count_words(unicodedata.normalize("NFC", text))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     print(f"{counts.total():,} words, {len(counts):,} different")
     for word, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:20]:
-        print(f"{count:>9,}  {word}")
+        print(f"{count:>9,}  {word!r}")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def test_a_text_file_as_it_may_be_saved(command, capsys, tmp_path, encoding):
     (path := tmp_path / "é.txt").write_text("café au\nlait, café\n", encoding, newline="\r\n")
     named = [] if encoding.startswith("utf-8") else ["--encoding", encoding]
     printed = command(word_count, path, *named)
-    assert " ".join(printed.split()) == "4 words, 3 different 2 café 1 au 1 lait,"
+    assert " ".join(printed.split()) == "4 words, 3 different 2 'café' 1 'au' 1 'lait,'"
     if named:
         with pytest.raises(SystemExit):
             command(word_count, path)
