@@ -1,4 +1,4 @@
-"""Times `lanewise.algorithms` beside CUB, PyTorch and NumPy, checks that the results agree, and draws the chart.
+"""Times `lanewise.algorithms` beside CUB, PyTorch and NumPy, checks the results, and draws the chart.
 
 python benchmarks/algorithms.py                      everything; needs an NVIDIA GPU, nvcc and PyTorch
 python benchmarks/algorithms.py cub --devices cuda --cases scan sort

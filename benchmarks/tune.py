@@ -2,8 +2,8 @@
 
     python benchmarks/tune.py "cuda scan threads=128,256 words=28,44 home=shared" "vulkan sort words=12,20"
 
-Each sweep is a device, a case of `workloads.py`, and the values to try for fields of `Tuning`. Several processes
-compile at once, and then time one after another.
+Each sweep is a device, a case of `workloads.py`, and the values to try for fields of `Tuning`. Several
+processes compile at once, and then time one after another.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def trials(sweep):
 
 
 def work(share, shrink, compiled, turn):
-    clock = functools.cache(lambda device: device_clock(device, 256 >> min(shrink, 8)))
+    clock = functools.cache(lambda device: device_clock(device, 1024 >> min(shrink, 10)))
 
     @functools.lru_cache(1)
     def inputs(device, name, power):
@@ -54,8 +54,8 @@ def work(share, shrink, compiled, turn):
         try:
             run(trial, False)
             usable.append(trial)
-        except (lw.CompileError, lw.DeviceError) as error:
-            print(*trial, str(error).splitlines()[0], flush=True)
+        except Exception as error:  # The others would wait for this process for ever.
+            print(*trial, repr(error)[:200], flush=True)
     compiled.wait()
     with turn:
         for trial in usable:

@@ -188,13 +188,13 @@ def digest(array):
     return total.item()
 
 
-def device_clock(device, megabytes=256):
-    """Times by the device's own clock, behind a read that keeps it busy while Python queues the work, and that
-    empties its cache."""
+def device_clock(device, megabytes=1024):
+    """By the device's own clock, behind a read that empties its cache and outlasts Python's queueing."""
     filler = lw.zeros(megabytes << 18, u32, device)
 
     def clock(work):
-        algorithms.reduce(filler)
+        for _ in range(3):
+            algorithms.reduce(filler)
         return device.runtime.time(work)
 
     return clock

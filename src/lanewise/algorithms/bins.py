@@ -1,4 +1,4 @@
-"""NumPy's bins, restated on the host so that a kernel finds the very same one for each value with no `f64`."""
+"""NumPy's bins, restated on the host so that a kernel with no `f64` finds the same one for each value."""
 
 from __future__ import annotations
 

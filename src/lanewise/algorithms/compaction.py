@@ -14,13 +14,16 @@ from lanewise.algorithms import arguments, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
-from lanewise.algorithms.packing import batches, rank_rows, report_count, spread
+from lanewise.algorithms.packing import rank_rows, report_count, spread
 from lanewise.algorithms.tiles import (
     combine_parts,
+    in_batches,
     load_rows,
     load_run,
     part_size,
     part_start,
+    prefetch,
+    rolled,
     run_starts,
     store_i64,
 )
@@ -107,50 +110,69 @@ def _compact_kernel(
 
     def recount(tile: int) -> Any:
         count = u32(0)
-        for row in range(tiling.size // subgroup.size()):
+        for row in rolled(tiling.size // subgroup.size()):
             count += load(tile * tiling.size + row * subgroup.size() + subgroup.lane(), 1, True)[1]
         return counter(subgroup.sum(count))
 
-    tile = lw.workgroup.id()
-    start = part_start(tile, subgroup.id(), tiling)
-    staged = lw.shared(u32 if indices else x.dtype, (subgroup.count(), part_size(tiling)))[subgroup.id()]
-    count = _stage(load, start, len(x), staged, indices, tiling)
+    def find_start(count: int) -> int:
+        """Where this subgroup's `count` elements go."""
+        before, in_tile = combine_parts(u32(count), operator.add)
+        prefix = look_back(states, tile, counter(in_tile), operator.add, recount, tiling.patience, epoch)
+        first = (int(prefix) if tile else 0) + (int(before) if subgroup.id() else 0)
+        report_count(total, first + count)
+        return first
 
-    before, in_tile = combine_parts(u32(count), operator.add)
-    prefix = look_back(states, tile, counter(in_tile), operator.add, recount, tiling.patience, epoch)
-    first = (int(prefix) if tile else 0) + (int(before) if subgroup.id() else 0)
-
-    def keep(k: int) -> None:
+    def keep(index: int, value: Any) -> None:
         if indices:
-            store_i64(kept, first + k, start + int(staged[k]))
+            store_i64(kept, index, start + int(value))
         else:
-            kept[first + k] = staged[k]
+            kept[counter(index)] = value
 
-    def reject(k: int) -> None:
-        rest[start - first + k] = staged[len(staged) - 1 - k]
+    def reject(index: int, value: Any) -> None:
+        rest[counter(index)] = value
 
-    spread(first, count, keep)
+    tile = lw.workgroup.id()
+    start, whole = part_start(tile, subgroup.id(), tiling), len(x) - tile * tiling.size >= tiling.size
+    prefetch(x, tile, tiling)
+    if tiling.home == "registers":
+        places = run_starts(0, tiling.rows, tiling.run)
+        loaded = load_rows(load, [start + place for place in places], tiling.run, whole)
+        counts = [lw.popcount(bits) for _, bits in loaded]
+        ranks, _ = rank_rows(counts, tiling.run, find_start(subgroup.sum(sum(counts))))
+        for place, rank, (values, bits) in zip(places, ranks, loaded, strict=True):
+            for k, value in enumerate(values):
+                if bits >> k & 1:
+                    keep(rank, place + k if indices else value)
+                elif rest is not None and start + place < len(x) - k:
+                    reject(start + place + k - rank, value)
+                rank += int(bits >> k & 1)
+        return
+    staged = lw.shared(u32 if indices else x.dtype, (subgroup.count(), part_size(tiling)))[subgroup.id()]
+    count = _stage(load, start, whole, staged, indices, tiling)
+    first = find_start(count)
+    spread(first, count, lambda k: keep(first + k, staged[k]))
     if rest is not None:
-        spread(start - first, min(len(staged), len(x) - start) - count, reject)
-    report_count(total, first + count)
+        rejected = min(len(staged), len(x) - start) - count
+        spread(start - first, rejected, lambda k: reject(start - first + k, staged[len(staged) - 1 - k]))
 
 
-def _stage(load: Any, start: int, length: int, staged: Array[Any], indices: bool, tiling: Tiling) -> int:
+def _stage(load: Any, start: int, whole: bool, staged: Array[Any], indices: bool, tiling: Tiling) -> int:
     """Packs what a part keeps from the front of `staged` on, and the rest from the back. Gives the count.
 
     Storing the rest even where nobody wants it spares a branch for each element.
     """
-    steps, rows = batches(tiling)
-    count, stride = 0, rows * subgroup.size() * tiling.run
-    for step in range(steps if steps == 1 else min(steps, lw.cdiv(length - start, stride))):
-        places = run_starts(step * stride, rows, tiling.run)
-        whole = length - lw.workgroup.id() * tiling.size >= tiling.size
-        loaded = load_rows(load, [start + place for place in places], tiling.run, whole)
-        ranks, count = rank_rows([lw.popcount(bits) for _, bits in loaded], tiling.run, count)
+    count = lw.local(lw.i32, 1)
+    count[0] = 0
+
+    def pack(places: Any, whole: bool) -> None:
+        loaded = [load(start + place, tiling.run, whole) for place in places]
+        ranks, count[0] = rank_rows([lw.popcount(bits) for _, bits in loaded], tiling.run, count[0])
         for place, front, (values, bits) in zip(places, ranks, loaded, strict=True):
             back = len(staged) - 1 - place
             for k, value in enumerate(values):
                 keeps = bits >> k & 1 != 0
                 staged[u32(front if keeps else front + back - k)] = u32(place + k) if indices else value
                 front += keeps
-    return count
+
+    in_batches(pack, whole, tiling)
+    return int(count[0])

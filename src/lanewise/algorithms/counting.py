@@ -6,7 +6,7 @@ from typing import Any
 
 import lanewise as lw
 from lanewise import Array, subgroup, u32
-from lanewise.algorithms.tiles import load_run
+from lanewise.algorithms.tiles import load_run, rolled
 from lanewise.algorithms.tuning import Tiling
 
 
@@ -25,7 +25,7 @@ def visit_share(x: Array[Any], visit: Any, tiling: Tiling) -> None:
         ]:
             for value in run:
                 visit(value)
-    for index in range(lw.global_id(), len(x) - tiles * tiling.size, groups * threads):
+    for index in rolled(lw.global_id(), len(x) - tiles * tiling.size, groups * threads):
         visit(x[tiles * tiling.size + index])
 
 

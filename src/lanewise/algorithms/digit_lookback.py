@@ -1,8 +1,8 @@
 """Kernel code: the sort's look-back, in which one invocation follows one digit's counts back along the tiles.
 
-A tree as in `lookback` would have each tile read dozens of totals for each of 256 digits. Here a tile publishes
-its own count and then its inclusive one, in a word whose top two bits tell which. Their meaning turns with each
-pass, so that what the pass before left reads as missing, and nothing needs clearing in between.
+A tree as in `lookback` would have each tile read dozens of totals for each of 256 digits. Here a tile
+publishes its own count and then its inclusive one, in a word whose top two bits tell which. Their meaning
+turns with each pass, so that what the pass before left reads as missing, and nothing needs clearing.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import Array, u32
+from lanewise.algorithms.tiles import rolled
 from lanewise.algorithms.tuning import Tiling
 
 DIGITS = 256
@@ -20,12 +21,12 @@ _OWN, _INCLUSIVE = 1, 2
 
 
 def own_digits() -> Any:
-    return range(lw.local_id(), DIGITS, lw.workgroup.size())
+    return rolled(lw.local_id(), DIGITS, lw.workgroup.size())
 
 
 class Chain(NamedTuple):
     states: Array[Any]
-    """The counts of every digit in the whole input for each pass, and then a state for each tile and digit."""
+    """For each digit: its count in the whole input for each pass, and then a state for each tile."""
     passes: int
     number: int
     """Of this pass."""
@@ -41,7 +42,7 @@ class Chain(NamedTuple):
     ) -> None:
         """The workgroup fills `before` with how often each digit occurs in earlier tiles.
 
-        All of it calls `recount(k)` for a tile that is late, which gives a shared array of that tile's counts.
+        All of it calls `recount(k)` for a late tile, which gives a shared array of that tile's counts.
         """
         patience = tiling.patience
         while True:
@@ -86,5 +87,5 @@ class Chain(NamedTuple):
     def _flag(self, word: Any) -> int:
         return int(word >> self._count_bits()) - 2 * self.number & 3
 
-    def _count_bits(self) -> int:
+    def _count_bits(self) -> Any:
         return 8 * np.dtype(self.states.dtype).itemsize - 2

@@ -1,4 +1,4 @@
-"""Kernel code that compares numbers as NumPy's sort does: zeros are equal, and so are NaNs, which come last."""
+"""Kernel code that compares as NumPy's sort does: zeros are equal, and so are NaNs, which come last."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import lanewise as lw
 from lanewise import Array, u32, u64
 from lanewise.algorithms.tiles import load_run
-from lanewise.algorithms.words import UNSIGNED
+from lanewise.algorithms.words import unsigned
 
 
 def ordered(key: Any, descending: bool = False) -> Any:
@@ -17,7 +17,7 @@ def ordered(key: Any, descending: bool = False) -> Any:
     dtype = np.dtype(type(key))
     word = u64 if dtype.itemsize == 8 else u32
     ones, sign = word((1 << 8 * dtype.itemsize) - 1), word(1 << 8 * dtype.itemsize - 1)
-    bits = word(key if dtype.kind == "b" else lw.bitcast(key, UNSIGNED[dtype.itemsize]))
+    bits = word(key if dtype.kind == "b" else lw.bitcast(key, unsigned(dtype.itemsize)))
     reverse = ones if descending else word(0)
     if dtype.kind != "f":
         return bits ^ (reverse ^ sign if dtype.kind == "i" else reverse)

@@ -21,6 +21,7 @@ import numpy as np
 import lanewise as lw
 from lanewise import Array, subgroup, u32, u64
 from lanewise.algorithms.operators import closed
+from lanewise.algorithms.tiles import rolled
 from lanewise.algorithms.words import board, count_words, from_words, to_words
 
 T = TypeVar("T")
@@ -101,7 +102,7 @@ def look_back(
     levels = lw.cdiv(32 - lw.clz(u32(tile)), _bits())
     if subgroup.id() == 0:
         publish_own(tree, tile, total)
-    for level in range(subgroup.id(), levels, subgroup.count()):
+    for level in rolled(subgroup.id(), levels, subgroup.count()):
         node = tile >> _bits() * level
         if node & last:
             siblings = _earlier_siblings(tree, level, node, combine, recompute, patience)
@@ -113,7 +114,7 @@ def look_back(
     lw.workgroup.barrier()
 
     prefix, found, closes = total, False, True
-    for level in range(levels):
+    for level in rolled(levels):
         node = tile >> _bits() * level
         closes = closes and node & last == last
         if node & last:
@@ -122,7 +123,7 @@ def look_back(
             total = combine(earlier.get(level), total)
             if level > 0 and subgroup.id() == 0:
                 _publish(tree, level + 1, node >> _bits(), total)
-    return prefix  # type: ignore[no-any-return]
+    return prefix
 
 
 def _earlier_siblings(tree: Tree, level: int, node: int, op: Any, recompute: Any, patience: int) -> Any:
@@ -192,7 +193,7 @@ def _read(tree: Tree, level: int, node: int) -> tuple[Any, bool]:
 def _place(level: int, node: int) -> int:
     """Levels lie one after another, leaves first."""
     start, width = 0, lw.workgroup.count()
-    for _ in range(level):
+    for _ in rolled(level):
         width = lw.cdiv(width, subgroup.size())
         start += width * subgroup.size()
     return start + node

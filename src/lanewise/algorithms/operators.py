@@ -7,12 +7,12 @@ from typing import Any
 
 import lanewise as lw
 
-_COMMUTATIVE = (operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max)
+_COMMUTATIVE = frozenset(map(id, (operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max)))
 
 
 def commutes(op: object, dtype: Any) -> bool:
     """On the host. A struct's own `+` need not."""
-    return not dtype.names and any(op is known for known in _COMMUTATIVE)
+    return id(op) in _COMMUTATIVE and not dtype.names
 
 
 def closed(op: Any) -> Any:

@@ -17,7 +17,7 @@ def batches(tiling: Tiling) -> tuple[int, int]:
 
 
 def rank_rows(counts: Any, run: int, kept: int) -> tuple[Any, int]:
-    """From what this lane keeps of its `run` in each row: the rank of the first in each, and the next rank."""
+    """From how much of its `run` this lane keeps in each row: each run's first rank, and the next rank."""
     # The counts of several rows share a word, and so one scan.
     bits = (subgroup.size() * run).bit_length()
     ranks: Any = ()

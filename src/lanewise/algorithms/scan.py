@@ -15,7 +15,7 @@ from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.lookback import Tree, borrow_states, publish_own
 from lanewise.algorithms.operators import by_segment, closed, commutes
 from lanewise.algorithms.tile_scan import Stream, scan_tile, tile_total
-from lanewise.algorithms.tiles import load_run, store_run
+from lanewise.algorithms.tiles import load_run, prefetch, store_run
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import count_words, zero
 
@@ -59,7 +59,7 @@ def segmented_scan(x: AnyArray, heads: AnyArray, op: Operator = operator.add) ->
     return arguments.like(x, result)
 
 
-def _scan(given: object, x: lw.DeviceArray, op: Operator, initial: Any, out: Any) -> Any:
+def _scan(given: Any, x: lw.DeviceArray, op: Operator, initial: Any, out: Any) -> Any:
     arguments.function(op, "op")
     (length,), dtype, device = x.shape, x.dtype, x.device
     in_place = False
@@ -117,6 +117,7 @@ def _scan_kernel(
     commutes: Const[bool],
     tiling: Const[Tiling],
 ) -> None:
+    prefetch(x, lw.workgroup.id(), tiling)
     scan_tile(_stream(x, out, op, commutes, initial), lw.workgroup.id(), states, epoch, tiling)
 
 

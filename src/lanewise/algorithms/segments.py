@@ -28,6 +28,8 @@ from lanewise.algorithms.tiles import (
     load_run,
     part_size,
     part_start,
+    prefetch,
+    rolled,
     run_starts,
 )
 from lanewise.algorithms.tuning import Tiling
@@ -76,15 +78,17 @@ def _reduce_by_key_kernel(
 
     def recompute(tile: int) -> Any:
         total = nothing
-        for part in range(subgroup.count()):
+        for part in rolled(subgroup.count()):
             value = nothing
-            for row in range(tiling.rows):
+            for row in rolled(tiling.rows):
                 (first,) = run_starts(part_start(tile, part, tiling), 1, tiling.run)
                 _, pairs = load(first + row * subgroup.size() * tiling.run, tiling.run, True)
                 value = join(combine, (value, row > 0), (last_lane(_scan_lanes(pairs, op)), True))[0]
             total = combine(total, value) if part else value
         return counter(total[0]), total[1]
 
+    prefetch(keys, lw.workgroup.id(), tiling)
+    prefetch(values, lw.workgroup.id(), tiling)
     tile, shape = lw.workgroup.id(), (subgroup.count(), part_size(tiling))
     staged_keys = lw.shared(keys.dtype, shape)[subgroup.id()]
     staged_totals = lw.shared(values.dtype, shape)[subgroup.id()]

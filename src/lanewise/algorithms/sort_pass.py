@@ -1,11 +1,11 @@
 """The kernel that moves keys, and their values, into the order of one byte.
 
 A workgroup sorts its tile in shared memory, so that each digit's keys leave together. A key claims its rank
-with one atomic add. That is stable only if lanes that meet at a counter are served in order, as they are on the
-hardware that was tried and as nothing promises. So the tile is checked, and ranked again by ballots if need be.
+with one atomic add. That is stable only if lanes that meet at a counter are served in order, which nothing
+promises. So the tile is checked, and ranked again by ballots if need be.
 
-What is sorted in shared memory is a *witness*, which shows whether the order is stable. For integer keys alone
-it is the key, whose lower bytes the earlier passes have sorted. Otherwise it is the digit and the position.
+What is sorted in shared memory is a *witness*, which shows whether the order is stable. For integer keys
+alone it is the key, whose lower bytes earlier passes have sorted. Otherwise it is the digit and the position.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import lanewise as lw
 from lanewise import Array, Const, subgroup, u32
 from lanewise.algorithms.digit_lookback import DIGITS, Chain, own_digits
 from lanewise.algorithms.keys import ordered
-from lanewise.algorithms.tiles import combine_parts, part_size, part_start, store_i64
+from lanewise.algorithms.tiles import combine_parts, part_size, part_start, prefetch, rolled, store_i64
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import Board, to_words, zero
 
@@ -84,6 +84,9 @@ def sort_pass(
     counters = lw.shared(u32, (subgroup.count(), DIGITS))
     in_tile, offsets = lw.shared(u32, DIGITS), lw.shared(states.dtype, DIGITS)
 
+    prefetch(keys, tile, tiling)
+    if values is not None:
+        prefetch(values, tile, tiling)
     own_keys = _load(keys, start, length, filler, tiling)
     own_counters = counters[subgroup.id()]
     for digit in range(subgroup.lane(), DIGITS, subgroup.size()):
@@ -104,7 +107,6 @@ def sort_pass(
         if not is_uniform:
             _rank_by_ballots(keys[start : start + length], own_counters, witnesses, order, filler, tiling)
 
-    own_values = _load(values, start, length, zero(values.dtype), tiling) if stages_values else None
     before = lw.shared(states.dtype, DIGITS)
     chain.look_back(
         tile, in_tile, before, lambda late: _recount(keys, late, counters[0], order, tiling), tiling
@@ -127,20 +129,21 @@ def sort_pass(
 
         _each_row(send_row, length, tiling)
 
-    def move(source: Any, held: Any, out: Array[Any], widens: bool = False) -> None:
-        if held is not None:
-            staged = Board(words, zero(source.dtype))
-            lw.workgroup.barrier()
-            for row in _rows(tiling):
-                staged.put(_position(row, tiling), held[row])
-            lw.workgroup.barrier()
+    def stage(held: Array[Any]) -> Board:
+        staged = Board(words, zero(held.dtype))
+        lw.workgroup.barrier()
+        for row in _rows(tiling):
+            staged.put(_position(row, tiling), held[row])
+        lw.workgroup.barrier()
+        return staged
 
+    def move(source: Any, staged: Any, out: Array[Any], widens: bool = False) -> None:
         def store(index: Any, witness: u32) -> None:
             position = int(witness & (1 << _POSITION_BITS) - 1)
             if source is None:
                 value = start + position
             else:
-                value = source[start + position] if held is None else staged.get(position)
+                value = source[start + position] if staged is None else staged.get(position)
             if widens:
                 store_i64(out, index, value)
             else:
@@ -153,14 +156,18 @@ def sort_pass(
 
     if not order.by_position:
         send(store_key)
-    elif keys_out is not None:
-        move(keys, None if tiling.home == "cache" else own_keys, keys_out)
+        return
+    staged_keys = None if keys_out is None or tiling.home == "cache" else stage(own_keys)
+    # Only now, when the keys have left their registers.
+    own_values = _load(values, start, length, zero(values.dtype), tiling) if stages_values else None
+    if keys_out is not None:
+        move(keys, staged_keys, keys_out)
     if values_out is not None:
-        move(values, own_values, values_out, keys_out is None)
+        move(values, stage(own_values) if stages_values else None, values_out, keys_out is None)
 
 
 def _rows(tiling: Tiling) -> Any:
-    return range(tiling.rows) if tiling.home == "cache" else lw.unroll(range(tiling.rows))
+    return lw.unroll(range(tiling.rows), tiling.home != "cache")
 
 
 def _each_row(visit: Any, length: int, tiling: Tiling) -> None:
@@ -192,8 +199,8 @@ def _load(x: Array[Any], start: int, length: int, filler: Any, tiling: Tiling) -
 def _scan_counters(counters: Array[u32], in_tile: Array[u32], offsets: Array[Any], chain: Chain) -> None:
     """Turns each subgroup's counts into its first ranks, and publishes the tile's.
 
-    `offsets` comes with the counts in the whole input. It leaves with what turns a rank into an index, but for
-    the digit's count in earlier tiles.
+    `offsets` comes with the counts in the whole input. It leaves with what turns a rank into an index,
+    but for the digit's count in earlier tiles.
     """
 
     def add(a: Any, b: Any) -> Any:
@@ -243,7 +250,7 @@ def _recount(keys: Array[Any], tile: int, counts: Array[u32], order: _Order, til
     for digit in own_digits():
         counts[digit] = 0
     lw.workgroup.barrier()
-    for position in range(lw.local_id(), tiling.size, lw.workgroup.size()):
+    for position in rolled(lw.local_id(), tiling.size, lw.workgroup.size()):
         claim(counts, order.digit(keys[tile * tiling.size + position]))
     lw.workgroup.barrier()
     return counts
@@ -262,7 +269,7 @@ def _is_unstable(witnesses: Board, order: _Order, length: int, filler: Any, tili
             faulty |= order.precedence(share[row]) > order.precedence(share[row + 1])
     if not order.by_position:
         # A key whose lower bytes are the filler's must not have changed places with it.
-        for rank in range(length + lw.local_id(), tiling.size, lw.workgroup.size()):
+        for rank in rolled(length + lw.local_id(), tiling.size, lw.workgroup.size()):
             faulty |= witnesses.get(rank) != filler
     return faulty
 
@@ -271,11 +278,11 @@ def _rank_by_ballots(
     keys: Array[Any], counters: Array[u32], witnesses: Board, order: _Order, filler: Any, tiling: Tiling
 ) -> None:
     """From the last row to the first, since the counters now stand at their ends."""
-    for row in reversed(range(tiling.rows)):
+    for row in rolled(tiling.rows - 1, -1, -1):
         position = _position(row, tiling)
         key = keys[position] if position < len(keys) else filler
         digit, peers = order.digit(key), subgroup.ballot(True)
-        for bit in range(8):
+        for bit in rolled(8):
             ones = subgroup.ballot(digit >> bit & 1)
             peers &= ones if digit >> bit & 1 else ~ones
         first = counters[digit] - peers.count()

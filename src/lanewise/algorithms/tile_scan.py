@@ -13,11 +13,13 @@ from lanewise.algorithms.lookback import look_back
 from lanewise.algorithms.tiles import (
     combine_parts,
     fold,
+    in_batches,
     join,
     lanes_below,
     last_lane,
     load_rows,
     part_start,
+    rolled,
     run_starts,
 )
 from lanewise.algorithms.tuning import Tiling
@@ -41,7 +43,7 @@ def scan_tile(stream: Stream, tile: int, states: Array[Any], epoch: int, tiling:
     start = part_start(tile, subgroup.id(), tiling)
     whole = stream.length - tile * tiling.size >= tiling.size
 
-    def carry_into(part: Any) -> tuple[Any, bool]:
+    def carry_into(part: Any) -> Any:
         """All that comes before this subgroup's part, and whether anything does."""
         before, total = combine_parts(part, stream.op)
         prefix = look_back(
@@ -65,7 +67,7 @@ def tile_total(stream: Stream, tile: int, tiling: Tiling, together: bool = False
             1
         ]
     total = stream.blank
-    for part in range(subgroup.count()):
+    for part in rolled(subgroup.count()):
         value = _part_total(stream, part_start(tile, part, tiling), tiling)
         total = stream.op(total, value) if part else value
     return total
@@ -86,17 +88,23 @@ def _scan_in_registers(stream: Stream, start: int, whole: bool, carry_into: Any,
 
 def _scan_in_shared(stream: Stream, start: int, whole: bool, carry_into: Any, tiling: Tiling) -> None:
     """Each lane scans one long run, so there is one scan across lanes and not one for every row."""
-    op, starts = stream.op, run_starts(start, tiling.rows, tiling.run)
+    op, part = stream.op, part_start(0, subgroup.id(), tiling)
     staged = lw.shared(type(stream.blank), tiling.size)
-    part = part_start(0, subgroup.id(), tiling)
-    places = run_starts(part, tiling.rows, tiling.run)
     own = [part + (subgroup.lane() * tiling.rows + row) * tiling.run for row in range(tiling.rows)]
 
     def fetch(place: int) -> Any:
         return tuple(lw.load_vector(staged, place, tiling.run))
 
-    for place, run in zip(places, load_rows(stream.load, starts, tiling.run, whole), strict=True):
-        lw.store_vector(staged, place, run)
+    def stage(offsets: Any, whole: bool) -> None:
+        runs = [stream.load(start + offset, tiling.run, whole) for offset in offsets]
+        for offset, run in zip(offsets, runs, strict=True):
+            lw.store_vector(staged, part + offset, run)
+
+    def send(offsets: Any, whole: bool) -> None:
+        for offset in offsets:
+            stream.store(start + offset, fetch(part + offset), whole)
+
+    in_batches(stage, whole, tiling)
     subgroup.barrier()
     lanes = subgroup.inclusive_scan(fold([fold(fetch(place), op) for place in own], op), op)
     below = lanes_below(lanes)
@@ -106,7 +114,7 @@ def _scan_in_shared(stream: Stream, start: int, whole: bool, carry_into: Any, ti
         lw.store_vector(staged, place, tuple([value for value, _ in _scan_run(stream, carry, run)]))
         carry = join(op, carry, (fold(run, op), True))
     subgroup.barrier()
-    _store_rows(stream, starts, [fetch(place) for place in places], whole)
+    in_batches(send, whole, tiling)
 
 
 def _scan_in_cache(stream: Stream, start: int, whole: bool, carry_into: Any, tiling: Tiling) -> None:
@@ -129,7 +137,7 @@ def _part_total(stream: Stream, start: int, tiling: Tiling) -> Any:
     op, run = stream.op, tiling.run
     by_lane = tiling.home == "shared" or (tiling.home == "cache" and stream.commutes)
     total = stream.blank
-    for row in range(tiling.rows):
+    for row in rolled(tiling.rows):
         if tiling.home == "shared":
             first = start + (subgroup.lane() * tiling.rows + row) * run
         else:

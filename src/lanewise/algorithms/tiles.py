@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import lanewise as lw
 from lanewise import Array, subgroup, u32
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import board
+
+
+def rolled(*bounds: Any) -> Any:
+    """A `range` for rare paths, which would claim registers from the usual ones if a driver unrolled them."""
+    return lw.unroll(range(*bounds), False)
 
 
 def part_start(tile: int, part: int, tiling: Tiling) -> int:
@@ -22,6 +29,19 @@ def run_starts(start: int, rows: int, run: int) -> Any:
     """Where this lane's run starts in each row."""
     first = start + subgroup.lane() * run
     return [first + row * subgroup.size() * run for row in range(rows)]
+
+
+def in_batches(visit: Any, whole: bool, tiling: Tiling) -> None:
+    """Calls `visit(offsets, whole)` with where this lane's runs start in its part.
+
+    A whole tile's come all at once, so that their loads are in flight together. The last tile's come one by one.
+    """
+    if tiling.home != "cache" and whole:
+        visit(run_starts(0, tiling.rows, tiling.run), True)
+    else:
+        for row in rolled(tiling.rows):
+            offsets = run_starts(row * subgroup.size() * tiling.run, 1, tiling.run)
+            visit(offsets, tiling.home == "cache" and whole)
 
 
 def load_rows(load: Any, starts: Any, run: int, whole: bool) -> Any:
@@ -52,6 +72,35 @@ def store_run(out: Array[Any], start: int, values: Any, whole: bool) -> None:
 def store_i64(out: Array[u32], index: int, value: Any) -> None:
     """Into an `i64` array that is viewed as words, since not every device has the type."""
     lw.store_vector(out, 2 * index, (u32(value), u32(value >> 32)))
+
+
+@lw.native(cuda='asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(size));')
+def _bulk(address: lw.u64, size: u32) -> None:
+    pass
+
+
+@lw.native(cuda='asm volatile("prefetch.global.L2 [%0];" :: "l"(address));')
+def _line(address: lw.u64) -> None:
+    pass
+
+
+def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> None:
+    itemsize = np.dtype(x.dtype).itemsize
+    if tiling.ahead:
+        start = (tile + tiling.ahead * 1024 // (tiling.size * itemsize)) * tiling.size
+        if start <= len(x) - tiling.size:
+            if tiling.touch == 0:
+                if lw.local_id() == 0:
+                    _bulk(lw.bitcast(lw.ref(x[start]), lw.u64), tiling.size * itemsize)
+            else:
+                step = tiling.touch // itemsize
+                for k in lw.unroll(range(-(-tiling.size // (step * tiling.threads)))):
+                    i = (k * tiling.threads + lw.local_id()) * step
+                    if i < tiling.size:
+                        if lw.target.name == "cuda":
+                            _line(lw.bitcast(lw.ref(x[start + i]), lw.u64))
+                        else:
+                            lw.atomic.load(x[start + i])
 
 
 def fold(values: Any, op: Any) -> Any:

@@ -13,8 +13,6 @@ from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.tiles import load_rows, load_run, part_start, run_starts, store_run
 from lanewise.algorithms.tuning import Tiling
 
-_LOW_HALVES = {16: 0x0000FFFF, 8: 0x00FF00FF, 4: 0x0F0F0F0F, 2: 0x33333333, 1: 0x55555555}
-"""By width: the lower block of each pair of blocks of so many bits."""
 
 
 def transpose_bits(x: AnyArray) -> AnyArray:
@@ -39,13 +37,13 @@ def _transpose_kernel(x: Array[u32], out: Array[u32], tiling: Const[Tiling]) -> 
     whole = len(x) - lw.workgroup.id() * tiling.size >= tiling.size
     runs = load_rows(lambda start, count, whole: load_run(x, start, count, whole), starts, tiling.run, whole)
     for start, words in zip(starts, runs, strict=True):
-        for width in _LOW_HALVES:
+        for width in (16, 8, 4, 2, 1):
             words = tuple([_swap_blocks(words, k, width) for k in range(len(words))])
         if start < len(x):
             store_run(out, start, words, True)
 
 
-def _swap_blocks(words: Any, k: int, width: int) -> u32:
+def _swap_blocks(words: Any, k: int, width: Const[int]) -> u32:
     """Row `k` of this lane's, after trading its off-diagonal blocks with the row that is `width` away."""
     if width < len(words):
         other, is_upper = words[k ^ width], k & width != 0
@@ -53,5 +51,6 @@ def _swap_blocks(words: Any, k: int, width: int) -> u32:
         apart = width // len(words)
         other, is_upper = subgroup.shuffle_xor(words[k], apart), subgroup.lane() & apart != 0
     turn = u32(32 - width if is_upper else width)
-    stays = ~u32(_LOW_HALVES[width]) if is_upper else u32(_LOW_HALVES[width])
+    low_blocks = u32(0xFFFFFFFF // (2**width + 1))
+    stays = ~low_blocks if is_upper else low_blocks
     return words[k] & stays | (other << turn | other >> 32 - turn) & ~stays  # type: ignore[no-any-return]

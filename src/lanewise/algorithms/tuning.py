@@ -29,27 +29,37 @@ class Tuning(NamedTuple):
     """The most that a histogram keeps in shared memory."""
     lookahead: int = 1
     """How many tiles the sort's look-back polls at once."""
+    ahead: int = 0
+    """How many bytes past its own tile a workgroup asks the cache to fetch for a later one."""
+    touch: int = 0
     occupancy: int | None = None
     """As `lw.kernel` takes it."""
 
 
 _CUDA = {
     "scan": Tuning(256, 44, home="shared"),
-    "segmented_scan": Tuning(256, 48),
+    "segmented_scan": Tuning(256, 48, occupancy=2),
     "reduce": Tuning(256, 16, waves=32),
     "select": Tuning(256, 44, home="shared", occupancy=4),
-    "reduce_by_key": Tuning(256, 40, home="shared"),
+    "reduce_by_key": Tuning(256, 48, 32, "shared", occupancy=3),
     "histogram": Tuning(1024, 16, waves=2, counters=8192, occupancy=2),
-    "sort": Tuning(256, 28, 0, "shared", lookahead=4, occupancy=3),
-    "sort_by_key": Tuning(256, 20, 0, "shared", lookahead=4, occupancy=3),
+    "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
+    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, occupancy=2),
     "transpose_bits": Tuning(256, 8),
 }
-_SPIRV = _CUDA | {"scan": Tuning(256, 48)}
+# NVIDIA's Vulkan driver gives a multiprocessor under 64 KiB of shared memory in all: it holds six workgroups
+# of 8 KiB, three of 16, two of 24 and only one of 32.
+_SPIRV = _CUDA | {
+    "scan": Tuning(256, 48),
+    "select": Tuning(256, 48),
+    "sort": Tuning(256, 28, 0, "shared", lookahead=4),
+    "sort_by_key": Tuning(256, 28, 0, "shared", lookahead=4),
+}
 
 TABLE: dict[str, dict[str, Tuning]] = {
     "cuda": _CUDA,
     "spirv": _SPIRV,
-    "wgsl": dict(_SPIRV),
+    "wgsl": _SPIRV | {"scan": _SPIRV["scan"]._replace(words=80)},
     "opencl": dict(_CUDA),
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
@@ -90,6 +100,8 @@ class Tiling(NamedTuple):
     """How many workgroups fill the device."""
     counters: int
     lookahead: int
+    ahead: int
+    touch: int
     occupancy: int | None
 
 
@@ -131,6 +143,8 @@ def tiling(
         groups,
         counters,
         tuning.lookahead,
+        tuning.ahead,
+        tuning.touch,
         tuning.occupancy,
     )
 

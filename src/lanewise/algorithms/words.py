@@ -10,7 +10,10 @@ import numpy as np
 import lanewise as lw
 from lanewise import Array, u32, u64
 
-UNSIGNED = {1: lw.u8, 2: lw.u16, 4: u32, 8: u64}
+
+def unsigned(size: int) -> Any:
+    """The type of so many bytes."""
+    return (lw.u8, lw.u16, u32, u64)[size.bit_length() - 1]
 
 
 @functools.cache
@@ -28,7 +31,7 @@ def to_words(value: Any) -> Any:
         return tuple([word for member in members for word in to_words(member)])
     if isinstance(value, bool):
         return (u32(value),)
-    bits = lw.bitcast(value, UNSIGNED[np.dtype(type(value)).itemsize])
+    bits = lw.bitcast(value, unsigned(np.dtype(type(value)).itemsize))
     return (u32(bits), u32(bits >> 32)) if isinstance(bits, u64) else (u32(bits),)
 
 
@@ -46,7 +49,7 @@ def from_words(words: Any, like: Any) -> Any:
     if isinstance(like, bool):
         return words[0] != 0
     size = np.dtype(kind).itemsize
-    return lw.bitcast(u64(words[0]) | u64(words[1]) << 32 if size == 8 else UNSIGNED[size](words[0]), kind)
+    return lw.bitcast(u64(words[0]) | u64(words[1]) << 32 if size == 8 else unsigned(size)(words[0]), kind)
 
 
 def zero(kind: Any) -> Any:
