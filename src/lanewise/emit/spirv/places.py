@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 from lanewise.dtypes import U32, U64, Scalar
@@ -19,6 +20,7 @@ _STORAGE = {
     "local": StorageClass.Function,
     "constant": StorageClass.Private,
 }
+_DEEPEST_SUM = 6
 
 
 class Place(NamedTuple):
@@ -92,33 +94,35 @@ class Places:
         elements = [self._element(index, step, 1) for step in range(count)]
         return [Place(module.op(Op.AccessChain, pointer, root, element), type, 1) for element in elements]
 
-    def _split(self, index: Value) -> tuple[Value | None, int]:
-        """An index as a variable part and a constant, so that neighbouring accesses share one address."""
+    def _split(self, index: Value, depth: int = _DEEPEST_SUM) -> tuple[list[Value], int]:
+        """An index as terms and a constant, so that neighbouring accesses share one address."""
         if isinstance(index, Const):
-            return None, int(index.value)
+            return [], int(index.value)
         match self._definitions.get(index):
-            case Instr(op="add" | "sub" as op, strict=True, args=(rest, Const(value=step))):
-                variable, constant = self._split(rest)
-                return variable, constant + int(step if op == "add" else -step)
-            case Instr(op="add", strict=True, args=(Const(value=step), rest)):
-                variable, constant = self._split(rest)
-                return variable, constant + int(step)
-        return index, 0
+            case Instr(op="sub", strict=True, args=(rest, Const(value=step))) if depth:
+                terms, constant = self._split(rest, depth - 1)
+                return terms, constant - int(step)
+            case Instr(op="add", strict=True, args=args) if depth:
+                (left, first), (right, second) = (self._split(arg, depth - 1) for arg in args)
+                if first or second:
+                    return left + right, first + second
+        return [index], 0
 
     def _element(self, index: Value, step: int, count: int) -> Id:
         """The number of the vector of `count` values that holds element `index + step` of an array."""
         module = self._module
-        variable, constant = self._split(index)
+        terms, constant = self._split(index)
         if constant % count:
-            variable, constant = index, 0
+            terms, constant = [index], 0
         element = module.word((constant + step) // count)
-        if variable is None:
+        if not terms:
             return element
-        moving = self._value(variable)
-        if variable.type.bits == 64:
-            moving = module.op(Op.UConvert, U32, moving)
+        words = [self._value(term) for term in terms]
+        if index.type.bits == 64:
+            words = [module.op(Op.UConvert, U32, word) for word in words]
         if self._varying_zero:
-            moving = module.op(Op.IAdd, U32, moving, self._varying_zero)
+            words.append(self._varying_zero)
+        moving = reduce(partial(module.op, Op.IAdd, U32), words)
         if count > 1:
             moving = module.op(Op.ShiftRightArithmetic, U32, moving, module.word(count.bit_length() - 1))
         return module.op(Op.IAdd, U32, moving, element) if constant + step else moving
@@ -131,10 +135,11 @@ class Places:
             low = module.op(Op.ShiftLeftLogical, U32, word, module.word(shift))
             high = module.op(Op.ShiftRightArithmetic, U32, word, module.word(min(32 - shift, 31)))
             return self._add_words(root, low, high)
-        variable, constant = self._split(index)
-        if variable is not None:
-            wide = self._value(variable)
-            wide = wide if variable.type.bits == 64 else module.op(Op.SConvert, U64, wide)
+        terms, constant = self._split(index)
+        # Each is widened alone, since only their sum with the constant is known to fit.
+        for term in terms:
+            wide = self._value(term)
+            wide = wide if term.type.bits == 64 else module.op(Op.SConvert, U64, wide)
             root = module.op(Op.IAdd, U64, root, module.op(Op.IMul, U64, wide, module.constant(U64, size)))
         return module.op(Op.IAdd, U64, root, module.constant(U64, constant * size)) if constant else root
 
