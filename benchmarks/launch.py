@@ -64,6 +64,7 @@ def host_clock(contestant):
 
 
 def first_call_of_lanewise(name):
+    """Opening a GPU also imports the compiler, while it waits for the driver."""
     device = lw.device(name)
     a, b = (lw.asarray(np.ones(SIZE, np.float32), device=device) for _ in range(2))
     device.synchronize()

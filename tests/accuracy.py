@@ -106,6 +106,9 @@ def inputs(name, dtype, count, seed=0):
             ranges[-1][::50] = (
                 math.ldexp(16367173, 72) if info.bits == 32 else math.ldexp(6381956970095103, 797)
             )
+        if name == "erfc":
+            ranges.append(rng.uniform(2.5, 3, count))
+            ranges[-1][::10] = 2.717708  # CUDA's own is at its worst here.
         if "gamma" in name:
             ranges.append(rng.uniform(-1, 1, count) * (45 if info.bits == 32 else 185))
             ranges.append(np.rint(rng.uniform(-45, 3, count)) + signed(octaves(-info.nmant, -1)))

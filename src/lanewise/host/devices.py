@@ -7,8 +7,9 @@ import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, Self
 
 from lanewise.errors import DeviceError
@@ -95,8 +96,24 @@ def device(name: str = "auto", **options: Any) -> Device:
         if key not in _opened:
             forking.permit(backend)
             name = backend.device if index == _preferred(backend) else f"{backend.device}:{index}"
-            _opened[key] = Device(name, backend, backend.api.open_runtime(index, **options), options)
+            with _importing_compiler(backend):
+                runtime = backend.api.open_runtime(index, **options)
+            _opened[key] = Device(name, backend, runtime, options)
         return _opened[key]
+
+
+@contextmanager
+def _importing_compiler(backend: Backend) -> Iterator[None]:
+    """A GPU's driver takes a while to open, without the GIL. That time would be lost to the first launch."""
+    if not backend.gpu:
+        yield
+        return
+    importer = threading.Thread(target=lambda: (import_module("lanewise.jit.compiler"), backend.emitter))
+    importer.start()
+    try:
+        yield
+    finally:
+        importer.join()
 
 
 def devices() -> list[Device]:

@@ -11,7 +11,8 @@ from lanewise.layout import NATIVE_FILE
 INSTALL = "pip install 'lanewise[cuda]'"
 
 # The defaults are what the IR asks for: subnormals kept, and division and square root rounded correctly.
-_OPTIONS = (b"--std=c++17", b"--generate-line-info", b"--disable-warnings")
+# Leaving out textures and the device runtime shortens every compilation.
+_OPTIONS = (b"--std=c++17", b"--minimal", b"--generate-line-info", b"--disable-warnings")
 
 
 @functools.cache

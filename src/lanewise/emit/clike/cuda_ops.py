@@ -70,8 +70,7 @@ for _type, _suffix in (("f32", "f"), ("f64", "")):
         _row(_ops, _type, f"{{op}}{_suffix}({{0}})")
     _row("copysign fmod nextafter ldexp atan2 pow hypot", _type, f"{{op}}{_suffix}({{0}}, {{1}})")
     _row("fma", _type, f"fma{_suffix}({{0}}, {{1}}, {{2}})")
-# CUDA's programming guide puts all of these within 4 ULP, but `erfc` of a double at 5.
-_row("erfc", "f32", "erfcf({0})")
+# CUDA's programming guide puts these within 4 ULP. It says so of `erfcf` too, which is 4.49 out at 2.717708.
 
 _row("exp log log2 log10 sin cos tan", "f32", "__{op}f({0})", variant="fast")
 _row("exp2", "f32", _ptx("ex2.approx.ftz.f32", "f32", "f32"), variant="fast")
