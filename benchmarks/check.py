@@ -94,16 +94,14 @@ def cost(work, length, setup=None):
         return pool.submit(_cost, work, length).result()
 
 
-def show_scans(length, factor):
-    rows = [("Scan", "Elements", "Time", "Peak memory", "Over the smaller's time, memory")]
-    for name, work in ("inclusive_scan", library_scan), ("spinning_scan.py", spinning_scan):
-        seconds, memory = cost(work, length)
-        rows.append((name, f"{length:,}", duration(seconds), f"{memory:.0f} MiB", ""))
-        if factor > 1:
-            longer, more = cost(work, factor * length)
-            growth = f"{longer / seconds:.1f}x, {more / memory:.1f}x"
-            rows.append((name, f"{factor * length:,}", duration(longer), f"{more:.0f} MiB", growth))
-    print(markdown(rows), flush=True)
+def show_scan(name, work, length, factor):
+    rows, costs = [("Scan", "Elements", "Time", "Peak memory", "Time and memory over the first row's")], []
+    for elements in sorted({length, factor * length}):
+        seconds, memory = cost(work, elements)
+        costs.append((seconds, memory))
+        growth = f"{seconds / costs[0][0]:.1f}x, {memory / costs[0][1]:.1f}x"
+        rows.append((name, f"{elements:,}", duration(seconds), f"{memory:.0f} MiB", growth))
+    print(f"\n{markdown(rows)}", flush=True)
 
 
 def show_reduction(length):
@@ -117,14 +115,17 @@ def show_reduction(length):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["scan", "reduction"], help="scan, reduction or both")
+    parts = ["scan", "spinning", "reduction"]
+    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--scan-bits", type=int, default=20, help="the smaller scan has 2^this elements")
     parser.add_argument("--factor", type=int, default=10, help="how many times larger the other is")
     parser.add_argument("--reduction-bits", type=int, default=14)
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - {"scan", "reduction"}:
+    if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
     if "scan" in arguments.parts:
-        show_scans(1 << arguments.scan_bits, arguments.factor)
+        show_scan("inclusive_scan", library_scan, 1 << arguments.scan_bits, arguments.factor)
+    if "spinning" in arguments.parts:
+        show_scan("spinning_scan.py", spinning_scan, 1 << arguments.scan_bits, arguments.factor)
     if "reduction" in arguments.parts:
         show_reduction(1 << arguments.reduction_bits)

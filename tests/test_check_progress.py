@@ -15,6 +15,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import Array, i32
+from lanewise.check.machine import Launch
 
 MODELS = ("unfair", "hsa", "obe", "hsa_obe", "lobe", "fair")
 PUBLISHED = Path(__file__).parents[2] / "shared" / "data" / "progress.json"
@@ -178,6 +179,31 @@ def test_a_spin_that_never_repeats_a_state_is_inconclusive_and_no_hang(exhaustiv
     with pytest.raises(lw.CheckError) as raised, lw.device("check", exhaustive=exhaustive, max_states=100):
         count_polls[1](np.zeros(2, np.int32))
     assert raised.value.kind == "inconclusive"
+
+
+@pytest.mark.parametrize("length", [2, 300_000])
+def test_a_cycle_that_keeps_writing_is_a_hang_in_memory_of_any_size(length):
+    @lw.kernel(workgroup=1)
+    def blink(memory: Array[i32]):
+        while lw.atomic.load(memory[0]) == 0:
+            memory[-1] = (memory[-1] + 1) % 3
+
+    with pytest.raises(lw.CheckError) as raised, lw.device("check", progress="fair"):
+        blink[1](np.zeros(length, np.int32))
+    assert raised.value.kind == "hang"
+
+
+def test_large_memory_is_not_hashed_for_every_item_of_a_queue(monkeypatch):
+    @lw.kernel(workgroup=1)
+    def work(taken: Array[i32], out: Array[i32]):
+        while lw.atomic.add(taken[0], 1) < 500:
+            out[0] += 1
+
+    calls, digest = [], Launch.digest
+    monkeypatch.setattr(Launch, "digest", lambda launch: calls.append(0) or digest(launch))
+    with lw.device("check"):
+        work[1](np.zeros(1, np.int32), out := np.zeros(1 << 20, np.int32))
+    assert out[0] == 500 and 0 < len(calls) < 5
 
 
 def test_long_loops_that_end_are_no_finding():

@@ -22,22 +22,34 @@ _PATIENCE = 200
 _BATCH_THREADS = 1 << 14
 _BATCH_BYTES = 1 << 24
 _SMALL_LAUNCH = 64
+_BYTES_HASHED_PER_TURN = 1 << 15
 
 
 class _Recurrence:
-    """Notices a repeated state. It reads device memory only if all else has repeated and that was written."""
+    """Notices a repeated state. It reads device memory only if all else has repeated and that was written.
+
+    Large memory is read at only some of those times, so that the cost stays in step with the work done. A
+    cycle comes round in the samples too.
+    """
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.first: dict[int, tuple[int, int]] = {}
+        """By state of the frames: the version of memory that it last had, and the first turn with both."""
         self.exact: dict[tuple[int, Hashable], int] = {}
+        self.credit = 0
 
     def since(self, frames: int, turn: int) -> int:
-        """The earliest turn known to have ended in the present state."""
-        version, earliest = self.first.setdefault(frames, (self.launch.version, turn))
-        if version == self.launch.version:
+        """An earlier turn that ended in the present state, or else this one."""
+        launch = self.launch
+        version, earliest = self.first.setdefault(frames, (launch.version, turn))
+        if version == launch.version:
             return earliest
-        return self.exact.setdefault((frames, self.launch.digest()), turn)
+        self.credit += _BYTES_HASHED_PER_TURN
+        if self.credit >= sum(len(allocation.data) for allocation in launch.written):
+            self.credit, turn = 0, self.exact.setdefault((frames, launch.digest()), turn)
+        self.first[frames] = launch.version, turn
+        return turn
 
 
 def _batch_size(launch: Launch) -> int:
@@ -148,7 +160,7 @@ class _Scheduler:
         else:
             self.states[group] = hash((group, frame.digest() if frame.may_recur else len(self.turns)))
             self.state ^= self.states[group]
-        if frame.finished or len(self.recurrence.first) > self.max_states:
+        if frame.finished or len(self.recurrence.first) + len(self.recurrence.exact) > self.max_states:
             self.recurrence = _Recurrence(self.launch)
         return frame
 
