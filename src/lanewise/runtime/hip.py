@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import os
 import re
-from ctypes import byref, c_char_p, c_size_t, c_void_p
+import subprocess
+import sys
 
 from lanewise.errors import CompileError, DeviceError
 from lanewise.layout import NATIVE_FILE
 from lanewise.machine import FEATURES, Target
+from lanewise.runtime import hiprtc
 
 _DEFAULT_ARCH = "gfx942"
 _MAX_WORKGROUP = 1024
-_OPTIONS = (b"-O3", b"-std=c++17", b"-w")
+_OPTIONS = ("-O3", "-std=c++17", "-w")
 
 
 def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:
@@ -40,36 +40,20 @@ def default_target(arch: str | None = None, subgroup_size: int | None = None) ->
     )
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    root = os.environ.get("ROCM_PATH")
-    try:
-        return ctypes.CDLL(os.path.join(root, "lib", "libhiprtc.so") if root else "libhiprtc.so")
-    except OSError as error:
-        raise DeviceError("hiprtc is not installed: install ROCm, and set ROCM_PATH to its folder") from error
-
-
 def assemble(source: str, target: Target) -> bytes:
     """A code object for `hipModuleLoadData`."""
-    hiprtc, program = _library(), c_void_p()
-    has_native_code = f'"{NATIVE_FILE}"' in source
-
-    def fetch(what: str) -> bytes:
-        getattr(hiprtc, f"hiprtcGet{what}Size")(program, byref(size := c_size_t()))
-        getattr(hiprtc, f"hiprtcGet{what}")(program, buffer := ctypes.create_string_buffer(size.value + 1))
-        return buffer.raw[: size.value]
-
-    if status := hiprtc.hiprtcCreateProgram(byref(program), source.encode(), b"kernel.hip", 0, None, None):
-        raise DeviceError(f"hiprtc failed with status {status}")
-    try:
-        options = [f"--offload-arch={target.arch}".encode(), *_OPTIONS]
-        if not has_native_code:
-            options.append(b"--hiprtc-no-builtin-header")  # It takes longer to read than most kernels.
-        if not hiprtc.hiprtcCompileProgram(program, len(options), (c_char_p * len(options))(*options)):
-            return fetch("Code")
-        log = fetch("ProgramLog").rstrip(b"\0\n").decode(errors="replace")
-    finally:
-        hiprtc.hiprtcDestroyProgram(byref(program))
+    root = os.environ.get("ROCM_PATH")
+    library = os.path.join(root, "lib", "libhiprtc.so") if root else "libhiprtc.so"
+    options = [f"--offload-arch={target.arch}", *_OPTIONS]
+    if not (has_native_code := f'"{NATIVE_FILE}"' in source):
+        options.append("--hiprtc-no-builtin-header")  # It takes longer to read than most kernels.
+    command = [sys.executable, "-I", "-S", hiprtc.__file__, library, *options]
+    result = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+    if not result.returncode:
+        return result.stdout
+    if result.returncode == hiprtc.NOT_INSTALLED:
+        raise DeviceError("hiprtc is not installed: install ROCm, and set ROCM_PATH to its folder")
+    log = (result.stdout.rstrip(b"\0") + result.stderr).decode(errors="replace").rstrip()
     if has_native_code:
         raise CompileError("hiprtc refused a kernel's native code", log)
     raise CompileError(
