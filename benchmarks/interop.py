@@ -1,6 +1,7 @@
 """A graph's replay against separate launches, and the example softmax against PyTorch's."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from lanewise import Array, f32
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 
-LAUNCHES, REPLAYS, CALLS = 100, 20, 20
+LAUNCHES, REPLAYS, CALLS = 100, 20, 50
 
 
 @lw.kernel
@@ -46,7 +47,7 @@ def graph_rows(table, device):
 def softmax_rows(table, device, size):
     """Calls follow each other as in a model, so the host's time counts where it is the longer."""
     import torch
-    from softmax import softmax
+    from softmax import forward, softmax
 
     x = torch.randn(size, size, device=device.name)
 
@@ -54,12 +55,14 @@ def softmax_rows(table, device, size):
         return device.runtime.time(lambda: [work() is None for _ in range(CALLS)]) / CALLS
 
     torch.testing.assert_close(softmax(x), torch.softmax(x, 1))
-    ours, theirs = race(lambda: softmax(x), lambda: torch.softmax(x, 1), clock=clock)
-    table.add(f"softmax of {size:,} x {size:,} f32, as a custom op", ours, "torch.softmax", theirs, goal=0.9)
-    with lw.profile() as profile:
-        for _ in range(CALLS):
-            softmax(x)
-    print(profile)
+    for title, work, inference in (
+        ("the op", softmax, False),
+        ("the op, in inference mode", softmax, True),
+        ("the op's function, called directly", forward, False),
+    ):
+        with torch.inference_mode(inference):
+            ours, theirs = race(partial(work, x), partial(torch.softmax, x, 1), clock=clock)
+        table.add(f"softmax of {size:,} x {size:,}: {title}", ours, "torch.softmax", theirs, goal=0.9)
 
 
 def main():

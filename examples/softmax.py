@@ -50,7 +50,7 @@ def long_rows(x: Array[f32], y: Array[f32]) -> None:
 
 def forward(x: torch.Tensor) -> torch.Tensor:
     """Of each row of a float32 matrix. It runs on PyTorch's current stream, and copies nothing."""
-    y = x.new_empty(x.shape)
+    y = torch.empty_like(x)
     rows, width = x.shape
     held = max(1, lw.cdiv(width, THREADS))
     if held <= MAX_HELD:
@@ -61,7 +61,7 @@ def forward(x: torch.Tensor) -> torch.Tensor:
 
 
 def shape_only(x: torch.Tensor) -> torch.Tensor:
-    return x.new_empty(x.shape)
+    return torch.empty_like(x)
 
 
 def save(ctx: Any, inputs: object, output: torch.Tensor) -> None:

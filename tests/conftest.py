@@ -21,7 +21,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.host.devices import has_gpu
-from lanewise.jit.backends import BACKENDS, BY_TARGET
+from lanewise.jit.backends import BACKENDS, BY_DEVICE, BY_TARGET
 from lanewise.machine import FEATURES
 
 
@@ -29,6 +29,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*features): skip on a device that lacks one of the features")
     config.addinivalue_line("markers", "heavy: too much work for the `check` device, which is an interpreter")
     config.addinivalue_line("markers", "every_driver: run even where only a share of the suite is")
+    config.addinivalue_line("markers", "by_name: it opens the device again by its name")
     os.environ.setdefault("LANEWISE_VERIFY", "1")
     os.environ.pop("LANEWISE_DEVICE", None)
     cache = os.environ["LANEWISE_CACHE"] = tempfile.mkdtemp(prefix="lanewise-cache-")
@@ -88,6 +89,8 @@ def device(request):
     device = open_device(request.param)
     if device.name == "check" and request.node.get_closest_marker("heavy"):
         pytest.skip("too much work for the interpreter")
+    if request.node.get_closest_marker("by_name") and device.name.partition(":")[0] not in BY_DEVICE:
+        pytest.skip("the device exists only in the tests")
     for marker in request.node.iter_markers("needs"):
         for feature in marker.args:
             if not device.supports(feature):

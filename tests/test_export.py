@@ -65,7 +65,7 @@ def launch_by_layout(runtime, compiled, grid, arguments):
     return report[:32].numpy()
 
 
-@pytest.mark.needs("i64")
+@pytest.mark.needs("i64", "f64")
 def test_the_layout_is_all_that_a_host_needs(device):
     if device.name not in ("cpu", "cuda", "vulkan"):
         pytest.skip("its runtime needs more than a binary")

@@ -134,6 +134,7 @@ def test_a_view_keeps_its_memory(device):
     assert tail.numpy().tolist() == [98, 99] and tail.address == address and others
 
 
+@pytest.mark.by_name
 def test_items(device):
     array = lw.asarray([3, 0], i32)
     assert (array[0].item(), int(array[0]), float(array[:1]), bool(array[1])) == (3, 3, 3.0, False)

@@ -61,6 +61,7 @@ def project(tmp_path):
     return Project()
 
 
+@pytest.mark.by_name
 def test_hash_seeds_share_an_entry_and_an_edit_does_not(project, device):
     if device.name == "check":
         pytest.skip("the interpreter compiles nothing")

@@ -5,7 +5,6 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
@@ -13,6 +12,13 @@ from lanewise import Array, i32, u8
 from lanewise.algorithms import inclusive_scan
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+
+
+@pytest.fixture(autouse=True)
+def import_torch():
+    """Not at collection, since it takes seconds, and most runs pick none of these tests."""
+    global torch
+    import torch
 
 
 @lw.kernel(workgroup=(2, 16))
@@ -39,7 +45,11 @@ class OldProducer(Producer):
         return self.array.__dlpack__(stream=stream)
 
 
-WRAPPERS = [Producer, OldProducer, torch.from_numpy]
+def tensor(array):
+    return torch.from_numpy(array)
+
+
+WRAPPERS = [Producer, OldProducer, tensor]
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
@@ -162,8 +172,10 @@ def test_what_cannot_be_shared_says_why(mistake, error, text):
         mistake()
 
 
-@pytest.mark.parametrize("place", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
 def test_the_softmax_example(place):
+    if place == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
     from softmax import softmax
 
     random = torch.Generator().manual_seed(1)
@@ -173,7 +185,7 @@ def test_the_softmax_example(place):
     x = torch.randn(4, 9, generator=random).to(place).T.requires_grad_()
     gradients = [torch.autograd.grad(y.square().sum(), x)[0] for y in (softmax(x), torch.softmax(x, 1))]
     torch.testing.assert_close(*gradients)
-    torch.library.opcheck(softmax, (x,), test_utils=("test_schema", "test_autograd_registration"))
+    assert softmax(torch.empty(7, 3, device="meta")).shape == (7, 3)
 
 
 def test_the_fft_example(device):

@@ -55,6 +55,24 @@ def test_eight_threads_compile_and_launch_at_once(device, eager_switching):
     assert total.item() == 20 * sum(range(25, 33))
 
 
+def test_threads_that_compile_and_threads_that_wait_do_not_deadlock(device, eager_switching):
+    def work(number):
+        counter = lw.Global(i32, 1)
+
+        @lw.kernel(workgroup=1)
+        def count(out: Array[i32]):
+            counter[0] += number
+            out[0] = counter[0]
+
+        with device:
+            out = np.zeros(1, np.int32) if number % 2 else lw.zeros(1, i32)
+            count[1](out)
+            return out.item()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(8))) == list(range(8))
+
+
 def test_a_launch_on_numpy_arrays_gets_its_own_fault(device, eager_switching):
     def faults(number):
         count = 0
@@ -111,7 +129,7 @@ def test_a_launch_keeps_no_array_alive(device):
 
 
 FORK = """
-    import os, sys, threading, warnings
+    import atexit, gc, os, threading, warnings
     warnings.simplefilter("ignore", DeprecationWarning)
 
     @lw.kernel(workgroup=32)
@@ -133,9 +151,9 @@ FORK = """
     x, other, done, amounts = lw.zeros(64, i32), lw.zeros(64, i32), threading.Event(), []
     add[2](x, 1)
     add[2](x, 1)
-    (busy := threading.Thread(target=keep_busy)).start()
+    (busy := threading.Thread(target=keep_busy, daemon=True)).start()
     for _ in range(3):
-        if not os.fork():
+        if not (child := os.fork()):
             actions = [
                 lambda: add[2](x, 1),
                 lambda: add[2](x, 10),
@@ -148,15 +166,18 @@ FORK = """
             del x
             with lw.device("cpu"):
                 add[2](host := np.zeros(64, np.int32), 7)
-            print(*results, host[-1])
-            sys.exit()
-        assert os.wait()[1] == 0
+            print(*results, host[-1], flush=True)
+            gc.collect()
+            atexit._run_exitfuncs()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
     done.set()
     busy.join()
     print(x[0].item())
 """
 
 
+@pytest.mark.by_name
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_use_after_a_fork_works_or_is_refused(device, tmp_path):
     output = processes.run(processes.write(tmp_path / "fork.py", FORK), LANEWISE_DEVICE=device.name)

@@ -1,6 +1,7 @@
 """Streams, events, graphs and profiles."""
 
 import gc
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -74,6 +75,22 @@ def test_streams_overlap(device):
         step[1](y, 1, 7)
         assert y[0].item() == 7
     assert not ended.done()
+
+
+def test_ctrl_c_ends_a_wait_for_a_gpu(device):
+    if device.name != "cuda" or threading.current_thread() is not threading.main_thread():
+        pytest.skip("it needs a GPU that may run for a second, and signals")
+    x, sink = lw.zeros(32, i32), lw.zeros(2, u32)
+    copy_late[1](x, x, 1, sink)
+    copy_late[1](x, x, 500_000_000, sink)
+    ended, previous = lw.Event(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+            x.numpy()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not ended.done() and not x.numpy().any()
 
 
 def test_memory_freed_in_one_stream_is_not_reused_early_in_another(device):

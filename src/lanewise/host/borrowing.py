@@ -7,8 +7,8 @@ once, through DLPack or the CUDA Array Interface, to order its work with ours.
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,40 +28,42 @@ def borrow_all(arguments: tuple[object, ...]) -> tuple[object, ...]:
     near = [argument._view.executor for argument in arguments if isinstance(argument, Resident)]
     results = list(arguments)
     for position, argument in enumerate(arguments):
-        if not isinstance(argument, _NEVER_BORROWED) and (view := borrow(argument, near)):
+        if (borrower := _borrower(type(argument))) and (view := borrower(argument, near)):
             near.append(view.executor)
             as_numpy = view.executor.backend.device == "cpu" and _is_checking(near)
             results[position] = numpy_at(view, view.address) if as_numpy else Resident(view)
     return tuple(results)
 
 
-def borrow(array: Any, near: Sequence[Executor]) -> View | None:
+def borrow(array: object, near: Sequence[Executor]) -> View | None:
     """None if it is no array of another library. `near` picks among one device's options."""
-    if isinstance(array, _NEVER_BORROWED):
+    borrower = _borrower(type(array))
+    return borrower(array, near) if borrower else None
+
+
+@lru_cache(maxsize=256)
+def _borrower(kind: Any) -> Callable[[Any, Sequence[Executor]], View | None] | None:
+    if issubclass(kind, _NEVER_BORROWED):
         return None
-    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
-        return _from_torch(torch, array, near)
-    if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
-        executor = _executor("cuda", array.device.id, near)
-        element = element_type(array.dtype)
-        strides = _in_elements(array.shape, array.strides, element)
-        return _view(executor, _CuPyLoan(array), array.data.ptr, element, array.shape, strides)
-    if hasattr(type(array), "__dlpack__"):
-        return _from_dlpack(array, near)
-    if interface := getattr(array, "__cuda_array_interface__", None):
-        return _from_cuda_interface(array, interface, near)
-    return None
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return partial(_from_torch, torch.strided)
+    if (cupy := sys.modules.get("cupy")) and issubclass(kind, cupy.ndarray):
+        return _from_cupy
+    return _from_dlpack if hasattr(kind, "__dlpack__") else _from_cuda_interface
 
 
 class _TorchLoan(Loan):
-    __slots__ = ()
+    __slots__ = ("_index",)
+
+    def __init__(self, tensor: object, index: int) -> None:
+        self.array, self.read_only, self._index = tensor, False, index
 
     def stream(self) -> int:
         # The public `current_stream` takes longer than a launch. Triton and Inductor use this too.
-        return sys.modules["torch"]._C._cuda_getCurrentRawStream(self.array.get_device()) or _LEGACY_STREAM
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(self._index) or _LEGACY_STREAM
 
     def entrust(self, stream: int) -> bool:
-        self.array.record_stream(_torch_stream(self.array.get_device(), stream))
+        self.array.record_stream(_torch_stream(self._index, stream))
         return True
 
 
@@ -91,19 +93,26 @@ class _StreamLoan(Loan):
         return self._stream
 
 
-def _from_torch(torch: Any, tensor: Any, near: Sequence[Executor]) -> View:
+def _from_torch(strided: object, tensor: Any, near: Sequence[Executor]) -> View:
     # Not through DLPack, which takes several times as long, and refuses a tensor that requires a gradient.
-    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_neg():
+    if tensor.layout is not strided or tensor.is_nested or tensor.is_neg():
         raise TypeError("a kernel takes only plain strided tensors: use .to_dense() or .resolve_neg()")
     loan: Loan
     if tensor.is_cuda:
-        executor, loan = _executor("cuda", tensor.get_device(), near), _TorchLoan(tensor)
+        index = tensor.get_device()
+        executor, loan = _executor("cuda", index, near), _TorchLoan(tensor, index)
     elif tensor.is_cpu:
         executor, loan = _executor("cpu", 0, near), Loan(tensor)
     else:
         raise TypeError(f"a tensor on {tensor.device} cannot be shared: move it to cpu or cuda")
     element = _named_type(tensor.dtype)
     return _view(executor, loan, tensor.data_ptr(), element, tuple(tensor.shape), tensor.stride())
+
+
+def _from_cupy(array: Any, near: Sequence[Executor]) -> View:
+    executor, element = _executor("cuda", array.device.id, near), element_type(array.dtype)
+    strides = _in_elements(array.shape, array.strides, element)
+    return _view(executor, _CuPyLoan(array), array.data.ptr, element, array.shape, strides)
 
 
 def _from_dlpack(array: Any, near: Sequence[Executor]) -> View:
@@ -132,7 +141,9 @@ def _from_dlpack(array: Any, near: Sequence[Executor]) -> View:
     )
 
 
-def _from_cuda_interface(array: object, interface: dict[str, Any], near: Sequence[Executor]) -> View:
+def _from_cuda_interface(array: object, near: Sequence[Executor]) -> View | None:
+    if not (interface := getattr(array, "__cuda_array_interface__", None)):
+        return None
     from lanewise.runtime.cuda.driver import index_at
 
     if interface.get("mask") is not None:

@@ -39,11 +39,12 @@ def on_host(view: View) -> npt.NDArray[Any] | None:
 def place(view: View) -> tuple[int, int]:
     """DLPack's device. Pinned memory is the host's, which more libraries take than the type made for it."""
     kind, executor = memory_kind(view), view.executor
-    if kind == "pinned" or not executor.backend.gpu:
-        return _HOST
     api = executor.backend.device
-    managed = api == "cuda" and kind == "unified"
-    return dlpack.CUDA_MANAGED if managed else _DEVICE_TYPES.get(api, dlpack.EXTENSION), executor.index
+    if api == "cuda" and kind == "unified":
+        return dlpack.CUDA_MANAGED, executor.index
+    if kind != "device" or not executor.backend.gpu:
+        return _HOST
+    return _DEVICE_TYPES.get(api, dlpack.EXTENSION), executor.index
 
 
 def capsule(

@@ -107,8 +107,9 @@ class Definition:
                 return variant
         from lanewise.jit import compiler
 
+        # Outside the compiler's lock: this may take that of the reports, whose holder may need to compile.
+        variant = Variant(self.function, specialization, executor)
         with compiler.compiling():
-            variant = Variant(self.function, specialization, executor)
             self._variants[key] = [variant, *self._variants.pop(key, ())][:MAX_CAPTURED_STATES]
             if len(self._variants) > MAX_SPECIALIZATIONS:
                 del self._variants[next(iter(self._variants))]

@@ -82,12 +82,12 @@ class Executor:
         fenced = not alone or len(wanted) > 1
         left = []
         try:
+            current = streams.current()
             for stream in wanted:
-                if stream is not None and stream != streams.current():
-                    left.append(streams.visit(stream, fenced))
+                if stream is not None and stream != current:
+                    left.append(streams.visit(current := stream, fenced))
             work()
-            stream = streams.current()
-            if held := [view for loan, view in loans if not loan.entrust(stream)]:
+            if held := [view for loan, view in loans if not loan.entrust(current)]:
                 streams.hold(held, sum(view.nbytes for view in held))
         finally:
             for stream in reversed(left):

@@ -38,6 +38,7 @@ class CudaRuntime(Runtime):
         self.streams = CudaStreams(gpu)
         self._thread = self.streams.thread
         self._gpu = gpu
+        self._reads_pageable = gpu.attribute("PAGEABLE_MEMORY_ACCESS")
         self._call = gpu.call
         self._launch = driver.bare("cuLaunchKernelEx", 11060)
         self._unused_modules: deque[Any] = deque()
@@ -63,8 +64,8 @@ class CudaRuntime(Runtime):
     def upload(self, address: int, data: npt.NDArray[Any]) -> None:
         if data.nbytes:
             self._call("cuMemcpyAsync", address, data.ctypes.data, data.nbytes, self._thread.stream)
-            # The driver has taken a copy of pageable memory by now, but reads its own kinds later.
-            if driver.index_at(data.ctypes.data) is not None:
+            # Memory that the GPU cannot read itself has been staged by now. Any other is read later.
+            if self._reads_pageable or driver.index_at(data.ctypes.data) is not None:
                 self.streams.wait()
 
     def download(self, address: int, data: npt.NDArray[Any]) -> None:
