@@ -33,6 +33,7 @@ def in_this_process():
 def client(tmp_path):
     options = {"env": {"LANEWISE_DEVICE": "cpu"}, "local_directory": tmp_path, "memory_limit": 0}
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "10s"}),  # How long the dead are waited for.
         distributed.LocalCluster(n_workers=2, threads_per_worker=2, **options, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -59,12 +60,15 @@ def affine_maps():
         scale: u32
         shift: u32
 
+        def then(self, other):
+            return Affine(self.scale * other.scale, self.shift * other.scale + other.shift)
+
     maps = np.zeros(len(X), Affine)
     maps["scale"], maps["shift"] = X | 1, X[::-1]
     composed, scale, shift = maps.copy(), 1, 0
     for i, (a, b) in enumerate(maps.tolist()):
         composed[i] = scale, shift = scale * a % 2**32, (shift * a + b) % 2**32
-    return Affine, maps, lambda f, g: Affine(f.scale * g.scale, f.shift * g.scale + g.shift), composed
+    return Affine, maps, lambda f, g: f.then(g), composed
 
 
 def test_every_algorithm_on_workers(client):
@@ -88,14 +92,14 @@ def test_every_algorithm_on_workers(client):
         (lwd.histogram(x, 17, (-500, 900)), np.histogram(X, 17, (-500, 900))[0]),
         (lwd.inclusive_scan(lwd.sort(kept)), np.cumsum(np.sort(X[limit < X]), dtype=np.int32)),
         (lwd.inclusive_scan(chunked(maps), compose), composed),
-        (lwd.reduce(chunked(maps), compose, Affine(1, 0)), composed[-1]),
+        (lwd.exclusive_scan(chunked(maps), compose, Affine(1, 0))[1:], composed[:-1]),
         (x.map_blocks(doubled, meta=X[:0]), 2 * X),
     ]:
         assert result.dtype == expected.dtype
         np.testing.assert_array_equal(client.compute(result).result(), expected, strict=True)
 
-    with pytest.raises(ZeroDivisionError, match="1 // value"):
-        client.compute(lwd.select(chunked(X * 0), lambda value: 1 // value)).result()
+    with pytest.raises(IndexError, match=r"block\[lw.global_id\(\)\] \*= 2"):
+        client.submit(lambda: double.over(3)(X[:2].copy())).result()
     with pytest.raises(lw.CompileError, match=r"value\.missing"):
         client.compute(lwd.select(x, lambda value: value.missing)).result()
 
@@ -246,3 +250,8 @@ def test_bad_arguments_raise_at_once():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_chunk_of_another_dtype_than_was_declared_is_refused():
+    with pytest.raises(TypeError, match="claims to hold float32, and one of its chunks holds int32"):
+        lwd.reduce(chunked(X).map_blocks(np.negative, dtype=np.float32)).compute()

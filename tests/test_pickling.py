@@ -102,3 +102,20 @@ def test_a_script_sends_a_kernel_to_a_process_that_lacks_its_file(tmp_path):
 def test_a_script_sends_a_kernel_to_its_own_workers(tmp_path):
     (main := tmp_path / "main.py").write_text(MAIN)
     assert processes.run(main) == "[8, 10]"
+
+
+def test_an_array_of_a_struct_that_cannot_be_imported_pickles_and_keeps_its_methods():
+    @lw.struct
+    class Cell:
+        value: i32
+
+        def doubled(self):
+            return 2 * self.value
+
+    @lw.kernel
+    def double(cells: Array):
+        cells[0].value = cells[0].doubled()
+
+    with lw.device("cpu"):
+        double.over(1)(cells := pickle.loads(pickle.dumps(np.array([(4,)], Cell))))
+    assert cells["value"] == 8

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -169,9 +171,22 @@ class Struct:
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        # The metadata lets an array remember its class, and so its methods.
+        # The metadata lets an array remember its class, and so its methods. It holds only a tag, since
+        # Dask sends dtypes with plain `pickle`, which fails on a class that cannot be imported.
         members = [(name, member.numpy) for name, member in self.members]
-        return np.dtype(members, align=True, metadata={"lanewise": self.declaration})
+        if (cls := self.declaration) is None:
+            return np.dtype(members, align=True)
+        tag = cls.__module__, cls.__qualname__, os.urandom(16)
+        _DECLARATIONS[tag] = cls
+        return np.dtype(members, align=True, metadata={"lanewise": tag})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.declaration is not None and "numpy" in state:
+            _DECLARATIONS[self.numpy.metadata["lanewise"]] = self.declaration  # type: ignore[index]
+
+
+_DECLARATIONS: dict[tuple[str, str, bytes], type] = {}
 
 
 Type = Scalar | Vector | Struct
@@ -208,7 +223,11 @@ def interchangeable(a: Type, b: Type) -> bool:
 
 
 def declaration_of(dtype: np.dtype[Any]) -> type | None:
-    return dtype.metadata.get("lanewise") if dtype.metadata else None
+    """Its class, if this process made it, was sent it, or has one of that name."""
+    if not (tag := dtype.metadata and dtype.metadata.get("lanewise")):
+        return None
+    module, name, _ = tag
+    return _DECLARATIONS.get(tag) or getattr(sys.modules.get(module), name, None)
 
 
 def from_numpy(dtype: np.dtype[Any]) -> Type:

@@ -1,9 +1,8 @@
-"""Builds the task graph of one result, and sends users' functions to the workers."""
+"""Builds the task graph of one result."""
 
 from __future__ import annotations
 
 import functools
-import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -14,7 +13,6 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 import lanewise as lw
-from lanewise.lang.shipping import Parcel
 
 Chunk = npt.NDArray[Any]
 Key = tuple[str, int]
@@ -63,11 +61,3 @@ def check(algorithm: Callable[..., object], x: object, name: str, *args: object)
         raise TypeError(f"the chunks of `{name}` must be plain NumPy arrays, not {kind.__name__}")
     with lw.device("cpu"):  # The client may have no GPU, or no share in it.
         algorithm(np.empty(0, x.dtype), *args)
-
-
-def pack(function: object) -> bytes:
-    """With its source, and with what it captures as that is now: the result may be computed much later."""
-    return pickle.dumps(Parcel(function))
-
-
-unpack = pickle.loads

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+import pickle
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -12,14 +13,30 @@ import numpy as np
 from lanewise import algorithms
 from lanewise.algorithms.compaction import Predicate
 from lanewise.algorithms.scan import Operator
-from lanewise.dask.plans import Chunk, Key, Plan, check, pack, unpack
+from lanewise.dask.plans import Chunk, Key, Plan, check
+from lanewise.dtypes import from_numpy
+from lanewise.lang.shipping import Parcel
+
+
+class Job(NamedTuple):
+    """What the tasks need of the user's arguments."""
+
+    function: Any
+    dtype: Any
+    """Or a struct's class. NumPy drops that from the dtype of what it joins, so each task puts it back."""
+    initial: Any = None
+
+    def pack(self) -> bytes:
+        """With source, and with captured values as they are now: the result may be computed much later."""
+        declaration = getattr(from_numpy(self.dtype), "declaration", None)
+        return pickle.dumps(Parcel(self._replace(dtype=declaration or self.dtype)))
 
 
 def inclusive_scan(x: da.Array, op: Operator = operator.add, *, out: da.Array | None = None) -> da.Array:
     """Element `i` of the result is `x[0]` to `x[i]`, combined by the associative `op`."""
     check(algorithms.inclusive_scan, x, "x", op)
-    plan = Plan("inclusive_scan", x, packed := pack(op))
-    scans = [plan.add(_inclusive, *inputs, op=packed) for inputs in _with_carries(plan, packed)]
+    plan = Plan("inclusive_scan", x, job := Job(op, x.dtype).pack())
+    scans = [plan.add(_inclusive, *inputs, job=job) for inputs in _with_carries(plan, job)]
     return _assign(out, plan.finish(scans, x.chunks[0]))
 
 
@@ -28,10 +45,8 @@ def exclusive_scan(
 ) -> da.Array:
     """Element `i` of the result is `initial` and `x[0]` to `x[i - 1]`, combined by the associative `op`."""
     check(algorithms.exclusive_scan, x, "x", op, initial)
-    plan = Plan("exclusive_scan", x, packed := pack(op), start := pack(initial))
-    scans = [
-        plan.add(_exclusive, *inputs, op=packed, initial=start) for inputs in _with_carries(plan, packed)
-    ]
+    plan = Plan("exclusive_scan", x, job := Job(op, x.dtype, initial).pack())
+    scans = [plan.add(_exclusive, *inputs, job=job) for inputs in _with_carries(plan, job)]
     return _assign(out, plan.finish(scans, x.chunks[0]))
 
 
@@ -41,16 +56,16 @@ def reduce(x: da.Array, op: Operator = operator.add, initial: Any = None) -> da.
         check(algorithms.inclusive_scan, x, "x", op)  # Whether there are any elements may not be known yet.
     else:
         check(algorithms.reduce, x, "x", op, initial)
-    plan = Plan("reduce", x, packed := pack(op), start := pack(initial))
-    total = plan.fold(_carry, [plan.add(_total, chunk, op=packed) for chunk in plan.chunks], op=packed)
-    return plan.finish([plan.add(_conclude, total, op=packed, initial=start)], None)
+    plan = Plan("reduce", x, job := Job(op, x.dtype, initial).pack())
+    total = plan.fold(_carry, [plan.add(_total, chunk, job=job) for chunk in plan.chunks], job=job)
+    return plan.finish([plan.add(_conclude, total, job=job)], None)
 
 
 def select(x: da.Array, predicate: Predicate) -> da.Array:
     """The elements for which `predicate` holds, in their order, in chunks of unknown lengths."""
     check(algorithms.select, x, "x", predicate)
-    plan = Plan("select", x, packed := pack(predicate))
-    kept = [plan.add(_keep, chunk, predicate=packed) for chunk in plan.chunks]
+    plan = Plan("select", x, job := Job(predicate, x.dtype).pack())
+    kept = [plan.add(_keep, chunk, job=job) for chunk in plan.chunks]
     return plan.finish(kept, [math.nan] * len(kept))
 
 
@@ -62,14 +77,14 @@ def histogram(x: da.Array, bins: int, range: tuple[float, float]) -> da.Array:
     return plan.finish([plan.fold(_add_counts, counts)], [int(bins)], np.int64)
 
 
-def _with_carries(plan: Plan, op: bytes) -> list[tuple[Key, ...]]:
+def _with_carries(plan: Plan, job: bytes) -> list[tuple[Key, ...]]:
     """Each chunk, and for all but the first, the total of those before it.
 
     Totals are found in parallel. A chain joins them, since under a tree every chunk would wait for the last.
     """
     carries: list[Key] = []
     for chunk in plan.chunks[:-1]:
-        carries.append(plan.add(_carry, *carries[-1:], plan.add(_total, chunk, op=op), op=op))
+        carries.append(plan.add(_carry, *carries[-1:], plan.add(_total, chunk, job=job), job=job))
     return [(plan.chunks[0],), *zip(plan.chunks[1:], carries, strict=True)]
 
 
@@ -88,31 +103,35 @@ def _assign(out: da.Array | None, result: da.Array) -> da.Array:
 # The tasks. A total is an array of one element, or of none if there was nothing to combine.
 
 
-def _total(chunk: Chunk, op: bytes) -> Chunk:
-    return algorithms.reduce(chunk, unpack(op)).reshape(1) if len(chunk) else chunk.copy()
+def _total(chunk: Chunk, job: bytes) -> Chunk:
+    op, dtype, _ = pickle.loads(job)
+    return algorithms.reduce(_as(chunk, dtype), op).reshape(1) if len(chunk) else np.empty(0, dtype)
 
 
-def _carry(*totals: Chunk, op: bytes) -> Chunk:
-    return _total(np.concatenate(totals), op)
+def _carry(*totals: Chunk, job: bytes) -> Chunk:
+    return _total(np.concatenate(totals), job)
 
 
-def _conclude(total: Chunk, op: bytes, initial: bytes) -> Chunk:
-    return algorithms.reduce(total, unpack(op), unpack(initial))
+def _conclude(total: Chunk, job: bytes) -> Chunk:
+    op, dtype, initial = pickle.loads(job)
+    return algorithms.reduce(_as(total, dtype), op, initial)
 
 
-def _inclusive(chunk: Chunk, carry: Chunk | None = None, *, op: bytes) -> Chunk:
-    if carry is None:
-        return algorithms.inclusive_scan(chunk, unpack(op))
-    return algorithms.inclusive_scan(np.concatenate([carry, chunk]), unpack(op))[len(carry) :]
+def _inclusive(chunk: Chunk, carry: Chunk | None = None, *, job: bytes) -> Chunk:
+    op, dtype, _ = pickle.loads(job)
+    joined = chunk if carry is None else np.concatenate([carry, chunk])
+    return algorithms.inclusive_scan(_as(joined, dtype), op)[len(joined) - len(chunk) :]
 
 
-def _exclusive(chunk: Chunk, carry: Chunk | None = None, *, op: bytes, initial: bytes) -> Chunk:
-    start = unpack(initial) if carry is None else _conclude(carry, op, initial)[()]
-    return algorithms.exclusive_scan(chunk, unpack(op), start)
+def _exclusive(chunk: Chunk, carry: Chunk | None = None, *, job: bytes) -> Chunk:
+    op, dtype, initial = pickle.loads(job)
+    start = initial if carry is None else _conclude(carry, job)[()]
+    return algorithms.exclusive_scan(_as(chunk, dtype), op, start)
 
 
-def _keep(chunk: Chunk, predicate: bytes) -> Chunk:
-    return algorithms.select(chunk, unpack(predicate))
+def _keep(chunk: Chunk, job: bytes) -> Chunk:
+    predicate, dtype, _ = pickle.loads(job)
+    return algorithms.select(_as(chunk, dtype), predicate)
 
 
 def _count(chunk: Chunk, bins: int, range: tuple[float, float]) -> Chunk:
@@ -121,3 +140,9 @@ def _count(chunk: Chunk, bins: int, range: tuple[float, float]) -> Chunk:
 
 def _add_counts(first: Chunk, *others: Chunk) -> Chunk:
     return sum(others, first)
+
+
+def _as(chunk: Chunk, element: Any) -> Chunk:
+    if chunk.dtype != (dtype := np.dtype(element)):
+        raise TypeError(f"the Dask array claims to hold {dtype}, and one of its chunks holds {chunk.dtype}")
+    return chunk.view(dtype)
