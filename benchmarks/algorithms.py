@@ -40,7 +40,7 @@ def against_cub(options):
             ours = outputs_of(case.run(*inputs))
             theirs = [lw.zeros(max(n, array.size), array.dtype) for array in ours]
             if case.peer:
-                peer = cub_peer.prepare(case.peer, inputs, theirs)
+                peer = cub_peer.prepare(case.peer, inputs, theirs, case.waits)
             else:
                 peer = functools.partial(
                     cuda.runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
@@ -136,15 +136,22 @@ def against_numpy(options):
         table = Table("The library beside NumPy", device)
         x = random(1 << power).view(lw.i32)
         host, whole = x.numpy(), (-(2**31), 2**31)
+        out, host_out = lw.zeros(len(x), x.dtype), np.ones_like(host)
         for name, ours, peer_name, peer, goal in (
             (
                 "inclusive_scan",
-                lambda: algorithms.inclusive_scan(x),
+                lambda: algorithms.inclusive_scan(x, out=out),
                 "cumsum",
-                lambda: np.cumsum(host, dtype=np.int32),
+                lambda: np.cumsum(host, dtype=np.int32, out=host_out),
                 1.5,
             ),
-            ("select", lambda: algorithms.select(x, is_odd), "x[x & 1 == 1]", lambda: host[host & 1 == 1], 2),
+            (
+                "select",
+                lambda: algorithms.select(x, is_odd)[:],
+                "x[x & 1 == 1]",
+                lambda: host[host & 1 == 1],
+                2,
+            ),
             (
                 "histogram",
                 lambda: algorithms.histogram(x, 256, whole),

@@ -1,5 +1,4 @@
 // CUB's algorithms behind one C signature, on the legacy default stream. With no scratch, each gives its size.
-// Those whose result has a length of its own fetch it, as Lanewise's must.
 #include <cub/cub.cuh>
 
 using u8 = unsigned char;
@@ -12,22 +11,16 @@ struct IsOdd {
   __device__ bool operator()(u32 value) const { return value & 1; }
 };
 
-static int fetch(int status, void* scratch, int* count) {
-  int length;
-  return status || !scratch ? status : cudaMemcpy(&length, count, sizeof length, cudaMemcpyDeviceToHost);
-}
-
 PEER(scan_uint32) { return cub::DeviceScan::InclusiveSum(scratch, bytes, (u32*)x, (u32*)out, n); }
 PEER(scan_uint64) { return cub::DeviceScan::InclusiveSum(scratch, bytes, (u64*)x, (u64*)out, n); }
 PEER(scan_float32) { return cub::DeviceScan::InclusiveSum(scratch, bytes, (float*)x, (float*)out, n); }
 PEER(reduce) { return cub::DeviceReduce::Sum(scratch, bytes, (u32*)x, (u32*)out, n); }
 PEER(select_odd) {
-  return fetch(cub::DeviceSelect::If(scratch, bytes, (u32*)x, (u32*)out, count, n, IsOdd()), scratch, count);
+  return cub::DeviceSelect::If(scratch, bytes, (u32*)x, (u32*)out, count, n, IsOdd());
 }
 PEER(reduce_by_key) {
-  auto status = cub::DeviceReduce::ReduceByKey(
+  return cub::DeviceReduce::ReduceByKey(
       scratch, bytes, (u32*)x, (u32*)out, (u32*)y, (u32*)out2, count, cuda::std::plus<>(), n);
-  return fetch(status, scratch, count);
 }
 PEER(histogram_256) {
   return cub::DeviceHistogram::HistogramEven(scratch, bytes, (u8*)x, (u32*)out, 257, 0, 256, n);

@@ -27,8 +27,11 @@ def _library():
     return ctypes.CDLL(build(lw.device("cuda").runtime.target.arch))
 
 
-def prepare(name, inputs, outputs):
-    """A function that queues CUB's `name`, with its scratch allocated beforehand."""
+def prepare(name, inputs, outputs, waits=False):
+    """A function that queues CUB's `name`, with its scratch allocated beforehand.
+
+    If it `waits`, it also fetches the result's length.
+    """
     function, size = getattr(_library(), name), ctypes.c_size_t()
     count = lw.empty(1, lw.i32, "cuda")
     arrays = (inputs[0], inputs[-1], outputs[0], outputs[-1], count)
@@ -40,4 +43,4 @@ def prepare(name, inputs, outputs):
 
     call(None)
     scratch = lw.empty(size.value, lw.u8, "cuda")
-    return lambda: call(scratch.address)
+    return (lambda: (call(scratch.address), count.item())) if waits else lambda: call(scratch.address)

@@ -67,9 +67,8 @@ def is_odd(value):
     return value & 1
 
 
-def runs_of_keys(n):
-    """Sixteen long on average."""
-    return algorithms.inclusive_scan(mapped(n, u32, lambda word: word & 15 == 0)), random(n, 2)
+def random_floats(n):
+    return mapped(n, lw.f32, lambda word: lw.i32(word) / 2**31)
 
 
 class Case(NamedTuple):
@@ -83,94 +82,87 @@ class Case(NamedTuple):
     """A function of `cub_peer.cu`, or None for a copy."""
     goals: dict
     tuned_by: str
+    waits: bool = False
+    """Whether the time includes bringing the result's length to the host."""
 
 
-def _cases():
-    def scan(dtype, power, inputs, **goals):
-        title, peer = f"scan of {{}} {dtype.__name__}", f"scan_{dtype.dtype}"
-        return Case(title, power, lambda n: (inputs(n),), algorithms.inclusive_scan, peer, goals, "scan")
-
-    def select(power, words="random", **goals):
-        title = "select from {} u32, " + ("half kept" if words == "random" else words)
-        run = functools.partial(algorithms.select, predicate=is_odd)
-        return Case(title, power, lambda n: (WORDS[words](n),), run, "select_odd", goals, "select")
-
-    def bytes_histogram(words, **goals):
-        run = functools.partial(algorithms.histogram, bins=256, range=(0, 256))
-        title = f"256 bins of {{}} bytes, {words}"
-        return Case(
-            title, 30, lambda n: (WORDS[words](n // 4).view(lw.u8),), run, "histogram_256", goals, "histogram"
-        )
-
-    def words_histogram(words, **goals):
-        run = functools.partial(algorithms.histogram, bins=4096, range=(0, 2**32))
-        title = f"4,096 bins of {{}} u32, {words}"
-        return Case(title, 28, lambda n: (WORDS[words](n),), run, "histogram_4096", goals, "histogram")
-
-    def sort(words, **goals):
-        title = f"sort of {{}} u32, {words}"
-        return Case(title, 28, lambda n: (WORDS[words](n),), algorithms.sort, "sort", goals, "sort")
-
-    def plain(title, inputs, name, peer, **goals):
-        return Case(title, 28, inputs, getattr(algorithms, name), peer, goals, name)
-
-    yield "scan", scan(u32, 28, random, cuda=1.05, vulkan=1.0)
-    yield "scan-27", scan(u32, 27, random, webgpu=0.85, opencl=0.7)
-    yield (
-        "scan-f32",
-        scan(lw.f32, 28, lambda n: mapped(n, lw.f32, lambda word: lw.i32(word) / 2**31), cuda=0.95),
-    )
-    yield "scan-u64", scan(lw.u64, 28, lambda n: random(2 * n).view(lw.u64), cuda=1.0, vulkan=0.9)
-    yield "scan-24", scan(u32, 24, random, cuda=1.0)
-    yield "reduce", plain("reduce of {} u32", lambda n: (random(n),), "reduce", "reduce", cuda=0.98)
-    yield "select", select(28, cuda=1.05, vulkan=1.0)
-    yield "select-24", select(24, cuda=1.0)
-    yield (
-        "by-key",
-        plain(
-            "reduce_by_key of {} u32 pairs",
-            runs_of_keys,
-            "reduce_by_key",
-            "reduce_by_key",
-            cuda=1.0,
-            vulkan=0.9,
-        ),
-    )
-    yield "bytes", bytes_histogram("random", cuda=1.3, vulkan=1.1)
-    yield "bins", words_histogram("random", cuda=6, vulkan=5)
-    yield "sort", sort("random", cuda=1.0, vulkan=0.85)
-    yield (
-        "pairs",
-        plain(
-            "sort_by_key of {} u32 pairs",
-            lambda n: (random(n), random(n, 2)),
-            "sort_by_key",
-            "sort_by_key",
-            cuda=1.0,
-            vulkan=0.85,
-        ),
-    )
-    yield (
-        "transpose",
-        plain(
-            "transpose_bits of {} u32",
-            lambda n: (random(n).reshape(-1, 32),),
-            "transpose_bits",
-            None,
-            cuda=0.85,
-        ),
-    )
-    for words in list(WORDS)[1:]:
-        for name, case in (
-            ("bytes", bytes_histogram),
-            ("bins", words_histogram),
-            ("sort", sort),
-            ("select", functools.partial(select, 28)),
-        ):
-            yield f"{name}-{words.split()[-1]}", case(words, cuda=0.9)
+def _scan(dtype, power, source, **goals):
+    title, peer = f"scan of {{}} {dtype.__name__}", f"scan_{dtype.dtype}"
+    return Case(title, power, lambda n: (source(n),), algorithms.inclusive_scan, peer, goals, "scan")
 
 
-CASES = dict(_cases())
+def _reduce(**goals):
+    return Case("reduce of {} u32", 28, lambda n: (random(n),), algorithms.reduce, "reduce", goals, "reduce")
+
+
+def _select(words, power=28, waits=False, **goals):
+    def run(x):
+        kept = algorithms.select(x, is_odd)
+        return kept[:] if waits else kept
+
+    title = f"select from {{}} u32, {'half kept' if words == 'random' else words}{', and its length' * waits}"
+    return Case(title, power, lambda n: (WORDS[words](n),), run, "select_odd", goals, "select", waits)
+
+
+def _by_key(mean, **goals):
+    def inputs(n):
+        return algorithms.inclusive_scan(mapped(n, u32, lambda word: word % mean == 0)), random(n, 2)
+
+    title = f"reduce_by_key of {{}} u32, runs of {mean}"
+    return Case(title, 28, inputs, algorithms.reduce_by_key, "reduce_by_key", goals, "reduce_by_key")
+
+
+def _bytes(words, **goals):
+    def inputs(n):
+        return (WORDS[words](n // 4).view(lw.u8),)
+
+    run = functools.partial(algorithms.histogram, bins=256, range=(0, 256))
+    return Case(f"256 bins of {{}} bytes, {words}", 30, inputs, run, "histogram_256", goals, "histogram")
+
+
+def _bins(words, **goals):
+    title, run = f"4,096 bins of {{}} u32, {words}", lambda x: algorithms.histogram(x, 4096, (0, 2**32))
+    return Case(title, 28, lambda n: (WORDS[words](n),), run, "histogram_4096", goals, "histogram")
+
+
+def _sort(words, **goals):
+    title = f"sort of {{}} u32, {words}"
+    return Case(title, 28, lambda n: (WORDS[words](n),), algorithms.sort, "sort", goals, "sort")
+
+
+def _pairs(**goals):
+    title, inputs = "sort_by_key of {} u32 pairs", lambda n: (random(n), random(n, 2))
+    return Case(title, 28, inputs, algorithms.sort_by_key, "sort_by_key", goals, "sort_by_key")
+
+
+def _transpose(**goals):
+    title, inputs = "transpose_bits of {} u32", lambda n: (random(n).reshape(-1, 32),)
+    return Case(title, 28, inputs, algorithms.transpose_bits, None, goals, "transpose_bits")
+
+
+CASES = {
+    "scan": _scan(u32, 28, random, cuda=1.05, vulkan=1.0),
+    "scan-f32": _scan(lw.f32, 28, random_floats, cuda=0.95),
+    "scan-u64": _scan(lw.u64, 28, lambda n: random(2 * n).view(lw.u64), cuda=1.0, vulkan=0.9),
+    "scan-24": _scan(u32, 24, random, cuda=1.0),
+    "scan-27": _scan(u32, 27, random, webgpu=0.85, opencl=0.7),
+    "reduce": _reduce(cuda=0.98),
+    "select": _select("random", cuda=1.05, vulkan=1.0),
+    "select-24": _select("random", 24, cuda=1.0),
+    "select-wait": _select("random", waits=True),
+    "select-24-wait": _select("random", 24, waits=True),
+    "by-key": _by_key(16, cuda=1.0, vulkan=0.9),
+    "by-key-2": _by_key(2),
+    "bytes": _bytes("random", cuda=1.3, vulkan=1.1),
+    "bins": _bins("random", cuda=6, vulkan=5),
+    "sort": _sort("random", cuda=1.0, vulkan=0.85),
+    "pairs": _pairs(cuda=1.0, vulkan=0.85),
+    "transpose": _transpose(cuda=0.85),
+} | {
+    f"{case.__name__[1:]}-{words.split()[-1]}": case(words, cuda=0.9)
+    for case in (_select, _bytes, _bins, _sort)
+    for words in list(WORDS)[1:]
+}
 
 
 @lw.kernel

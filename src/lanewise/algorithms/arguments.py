@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 import lanewise as lw
+from lanewise.host.arrays import deferred
 
 AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any], lw.Array[Any])
 """A NumPy array gives NumPy arrays. A device array, or another library's, gives device arrays."""
@@ -47,18 +50,34 @@ def like(given: AnyArray, result: lw.DeviceArray) -> AnyArray:
     return result.numpy() if isinstance(given, np.ndarray) else result
 
 
-def first(array: lw.DeviceArray, count: int) -> lw.DeviceArray:
-    """A few elements are copied, or they would keep all the memory alive."""
-    return array[:count] if 4 * count >= len(array) else copy(array[:count])
+def first(array: lw.DeviceArray, count: Callable[[], int]) -> lw.DeviceArray:
+    """The first `count()` elements, which is not called until they are needed."""
+
+    def find() -> lw.DeviceArray:
+        found = array[: count()]
+        # A few are copied, or they would keep all the memory alive.
+        return found if 4 * len(found) >= len(array) else copy(found)
+
+    return deferred(find)
 
 
 def counter(most: int) -> np.dtype[Any]:
     return _WORD if most < 2**32 else _DOUBLE_WORD
 
 
-def read_count(words: lw.DeviceArray) -> int:
-    low, high = words.numpy().tolist()
-    return int(high << 32 | low)
+def pending_count(device: lw.Device) -> tuple[lw.DeviceArray, Callable[[], int]]:
+    """Two words for a kernel to put a count in, and a function that waits for it."""
+    device._executor.permit_wait("make an array whose length depends on data")
+    words, stream = lw.empty(2, lw.u32, device), device.runtime.streams.current()
+
+    @functools.cache
+    def read() -> int:
+        if device.runtime.streams.current() != stream:
+            device.synchronize()
+        low, high = words.numpy().tolist()
+        return int(high << 32 | low)
+
+    return words, read
 
 
 def function(given: object, name: str) -> None:

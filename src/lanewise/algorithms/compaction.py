@@ -16,6 +16,7 @@ from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
 from lanewise.algorithms.packing import rank_rows, report_count, spread
 from lanewise.algorithms.tiles import (
+    absorb,
     combine_parts,
     in_batches,
     load_rows,
@@ -28,7 +29,7 @@ from lanewise.algorithms.tiles import (
     store_i64,
 )
 from lanewise.algorithms.tuning import Tiling
-from lanewise.algorithms.words import count_words
+from lanewise.algorithms.words import count_words, to_words, zero
 
 Predicate = Callable[[Any], object]
 
@@ -55,7 +56,7 @@ def partition(x: AnyArray, predicate: Predicate) -> tuple[AnyArray, AnyArray]:
     arguments.function(predicate, "predicate")
     kept, rest = (lw.empty(source.shape, source.dtype, source.device) for _ in range(2))
     count = _compact(source, predicate, kept, rest)
-    kept, rest = arguments.first(kept, count), arguments.first(rest, len(source) - count)
+    kept, rest = arguments.first(kept, count), arguments.first(rest, lambda: len(source) - count())
     return arguments.like(x, kept), arguments.like(x, rest)
 
 
@@ -72,18 +73,18 @@ def _compact(
     kept: lw.DeviceArray,
     rest: lw.DeviceArray | None = None,
     indices: bool = False,
-) -> int:
-    """Waits, and gives the number that were kept. With no predicate, those are the heads of runs."""
+) -> Callable[[], int]:
+    """What it gives waits for the number that were kept. With no predicate, those are runs' heads."""
     (length,), device = x.shape, x.device
     if not length:
-        return 0
+        return lambda: 0
     tiling = tuning.tiling("select", device, x.dtype.itemsize, 4 * count_words(x.dtype))
     tiles, counter = -(-length // tiling.size), arguments.counter(length)
     states, epoch = borrow_states(tiles, count_words(counter), device)
-    count = lw.empty(2, u32, device)
+    count, read_count = arguments.pending_count(device)
     kernel = tuning.kernel(_compact_kernel, tiling)
     kernel[tiles](x, kept, rest, count, states, epoch, predicate, indices, counter.type, tiling)
-    return arguments.read_count(count)
+    return read_count
 
 
 def _compact_kernel(
@@ -122,57 +123,65 @@ def _compact_kernel(
         report_count(total, first + count)
         return first
 
-    def keep(index: int, value: Any) -> None:
-        if indices:
-            store_i64(kept, index, start + int(value))
-        else:
-            kept[counter(index)] = value
+    def send(staged: Array[Any], source: int, first: int, count: int) -> None:
+        """Empties `staged`, which holds the elements from `source` on."""
 
-    def reject(index: int, value: Any) -> None:
-        rest[counter(index)] = value
+        def keep(k: int) -> None:
+            if indices:
+                store_i64(kept, first + k, source + int(staged[k]))
+            else:
+                kept[counter(first + k)] = staged[k]
 
-    tile = lw.workgroup.id()
+        def reject(k: int) -> None:
+            rest[counter(source - first + k)] = staged[len(staged) - 1 - k]
+
+        subgroup.barrier()
+        spread(first, count, keep)
+        if rest is not None:
+            spread(source - first, min(len(staged), len(x) - source) - count, reject)
+
+    tile, element = lw.workgroup.id(), u32 if indices else x.dtype
     start, whole = part_start(tile, subgroup.id(), tiling), len(x) - tile * tiling.size >= tiling.size
-    prefetch(x, tile, tiling)
+    seen = prefetch(x, tile, tiling)
     if tiling.home == "registers":
-        places = run_starts(0, tiling.rows, tiling.run)
-        loaded = load_rows(load, [start + place for place in places], tiling.run, whole)
-        counts = [lw.popcount(bits) for _, bits in loaded]
-        ranks, _ = rank_rows(counts, tiling.run, find_start(subgroup.sum(sum(counts))))
-        for place, rank, (values, bits) in zip(places, ranks, loaded, strict=True):
-            for k, value in enumerate(values):
-                if bits >> k & 1:
-                    keep(rank, place + k if indices else value)
-                elif rest is not None and start + place < len(x) - k:
-                    reject(start + place + k - rank, value)
-                rank += int(bits >> k & 1)
-        return
-    staged = lw.shared(u32 if indices else x.dtype, (subgroup.count(), part_size(tiling)))[subgroup.id()]
-    count = _stage(load, start, whole, staged, indices, tiling)
-    first = find_start(count)
-    spread(first, count, lambda k: keep(first + k, staged[k]))
-    if rest is not None:
-        rejected = min(len(staged), len(x) - start) - count
-        spread(start - first, rejected, lambda k: reject(start - first + k, staged[len(staged) - 1 - k]))
+        loaded = load_rows(load, run_starts(start, tiling.rows, tiling.run), tiling.run, whole)
+        first = find_start(subgroup.sum(sum([lw.popcount(bits) for _, bits in loaded])))
+        width = subgroup.size() * tiling.run
+        batch = min(
+            max(tiling.counters // (tiling.size // tiling.rows * len(to_words(zero(element)))), 1),
+            tiling.rows,
+        )
+        staged = lw.shared(element, (subgroup.count(), batch * width))[subgroup.id()]
+        for row in lw.unroll(range(0, tiling.rows, batch)):
+            rows = loaded[row : row + batch]
+            count = _pack(rows, run_starts(0, len(rows), tiling.run), staged[: len(rows) * width], 0, indices)
+            send(staged[: len(rows) * width], start + row * width, first, count)
+            subgroup.barrier()
+            first += count
+    else:
+        staged = lw.shared(element, (subgroup.count(), part_size(tiling)))[subgroup.id()]
+        counted = lw.local(lw.i32, ())
+        counted[()] = 0
+
+        def stage(places: Any, whole: bool) -> None:
+            rows = [load(start + place, tiling.run, whole) for place in places]
+            counted[()] = _pack(rows, places, staged, counted[()], indices)
+
+        in_batches(stage, whole, tiling)
+        send(staged, start, find_start(counted[()]), counted[()])
+    absorb(seen, states)
 
 
-def _stage(load: Any, start: int, whole: bool, staged: Array[Any], indices: bool, tiling: Tiling) -> int:
-    """Packs what a part keeps from the front of `staged` on, and the rest from the back. Gives the count.
+def _pack(rows: Any, places: Any, staged: Array[Any], count: int, indices: bool) -> int:
+    """Puts what is kept after the `count` at the front of `staged`, and the rest at its back. Gives the count.
 
     Storing the rest even where nobody wants it spares a branch for each element.
     """
-    count = lw.local(lw.i32, 1)
-    count[0] = 0
-
-    def pack(places: Any, whole: bool) -> None:
-        loaded = [load(start + place, tiling.run, whole) for place in places]
-        ranks, count[0] = rank_rows([lw.popcount(bits) for _, bits in loaded], tiling.run, count[0])
-        for place, front, (values, bits) in zip(places, ranks, loaded, strict=True):
-            back = len(staged) - 1 - place
-            for k, value in enumerate(values):
-                keeps = bits >> k & 1 != 0
-                staged[u32(front if keeps else front + back - k)] = u32(place + k) if indices else value
-                front += keeps
-
-    in_batches(pack, whole, tiling)
-    return int(count[0])
+    ranks, count = rank_rows([lw.popcount(bits) for _, bits in rows], len(rows[0][0]), count)
+    for place, front, (values, bits) in zip(places, ranks, rows, strict=True):
+        back = len(staged) - 1 - place
+        for k, value in enumerate(values):
+            keeps = bits >> k & 1 != 0
+            staged[u32(front if keeps else front + back - k)] = u32(place + k) if indices else value
+            front += keeps
+    return count

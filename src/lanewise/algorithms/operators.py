@@ -7,7 +7,9 @@ from typing import Any
 
 import lanewise as lw
 
-_COMMUTATIVE = frozenset(map(id, (operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max)))
+_COMMUTATIVE = frozenset(
+    map(id, (operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max))
+)
 
 
 def commutes(op: object, dtype: Any) -> bool:

@@ -7,13 +7,7 @@ from typing import Any
 
 import lanewise as lw
 from lanewise import Array, subgroup, u32
-from lanewise.algorithms.tiles import last_lane, store_i64
-from lanewise.algorithms.tuning import Tiling
-
-
-def batches(tiling: Tiling) -> tuple[int, int]:
-    """A part's rows are handled as so many batches of so many, which are loaded together."""
-    return (tiling.rows, 1) if tiling.home == "cache" else (1, tiling.rows)
+from lanewise.algorithms.tiles import last_lane, rolled, store_i64
 
 
 def rank_rows(counts: Any, run: int, kept: int) -> tuple[Any, int]:
@@ -34,7 +28,7 @@ def rank_rows(counts: Any, run: int, kept: int) -> tuple[Any, int]:
 
 def spread(start: int, count: int, move: Any) -> None:
     """A subgroup calls `move(k)` for each `k` below `count`, in rows that are aligned from `start` on."""
-    for k in range(subgroup.lane() - (start & subgroup.size() - 1), count, subgroup.size()):
+    for k in rolled(subgroup.lane() - (start & subgroup.size() - 1), count, subgroup.size()):
         if k >= 0:
             move(k)
 

@@ -15,7 +15,7 @@ from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.lookback import Tree, borrow_states, publish_own
 from lanewise.algorithms.operators import by_segment, closed, commutes
 from lanewise.algorithms.tile_scan import Stream, scan_tile, tile_total
-from lanewise.algorithms.tiles import load_run, prefetch, store_run
+from lanewise.algorithms.tiles import absorb, load_run, prefetch, store_run
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import count_words, zero
 
@@ -117,8 +117,9 @@ def _scan_kernel(
     commutes: Const[bool],
     tiling: Const[Tiling],
 ) -> None:
-    prefetch(x, lw.workgroup.id(), tiling)
+    seen = prefetch(x, lw.workgroup.id(), tiling)
     scan_tile(_stream(x, out, op, commutes, initial), lw.workgroup.id(), states, epoch, tiling)
+    absorb(seen, states)
 
 
 def _segmented_kernel(

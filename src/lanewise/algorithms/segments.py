@@ -2,6 +2,7 @@
 
 The head of each run keeps its key and the total of the run before it. So the position just past the input
 counts as one more head, and only the first total of each part depends on what comes before the part.
+Only heads wait in shared memory. A part that has too many goes over its rows again after the look-back.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
 from lanewise.algorithms.operators import by_segment, closed
-from lanewise.algorithms.packing import batches, report_count, spread
+from lanewise.algorithms.packing import report_count, spread
 from lanewise.algorithms.scan import Operator
 from lanewise.algorithms.tiles import (
     combine_parts,
@@ -24,16 +25,13 @@ from lanewise.algorithms.tiles import (
     join,
     lanes_below,
     last_lane,
-    load_rows,
     load_run,
     part_size,
     part_start,
-    prefetch,
     rolled,
-    run_starts,
 )
 from lanewise.algorithms.tuning import Tiling
-from lanewise.algorithms.words import count_words, zero
+from lanewise.algorithms.words import count_words, to_words, zero
 
 
 def reduce_by_key(keys: AnyArray, values: AnyArray, op: Operator = operator.add) -> tuple[AnyArray, AnyArray]:
@@ -48,11 +46,10 @@ def reduce_by_key(keys: AnyArray, values: AnyArray, op: Operator = operator.add)
         tiling = tuning.tiling("reduce_by_key", device, itemsize, 4 * (count_words(source.dtype) + words))
         tiles, counter = length // tiling.size + 1, arguments.counter(length + 1)
         states, epoch = borrow_states(tiles, count_words(counter) + words, device)
-        heads = lw.empty(2, u32, device)
+        heads, read_heads = arguments.pending_count(device)
         kernel = tuning.kernel(_reduce_by_key_kernel, tiling)
         kernel[tiles](source, summands, firsts, totals, heads, states, epoch, op, counter.type, tiling)
-        count = arguments.read_count(heads) - 1
-        firsts, totals = arguments.first(firsts, count), arguments.first(totals, count)
+        firsts, totals = (arguments.first(array, lambda: read_heads() - 1) for array in (firsts, totals))
     return arguments.like(keys, firsts), arguments.like(values, totals)
 
 
@@ -76,61 +73,72 @@ def _reduce_by_key_kernel(
         flags = [u32(flag or (not whole and start == len(keys) - k)) for k, flag in enumerate(flags)]
         return run, tuple(zip(flags, load_run(values, start, count, whole), strict=True))
 
-    def recompute(tile: int) -> Any:
-        total = nothing
-        for part in rolled(subgroup.count()):
-            value = nothing
-            for row in rolled(tiling.rows):
-                (first,) = run_starts(part_start(tile, part, tiling), 1, tiling.run)
-                _, pairs = load(first + row * subgroup.size() * tiling.run, tiling.run, True)
-                value = join(combine, (value, row > 0), (last_lane(_scan_lanes(pairs, op)), True))[0]
-            total = combine(total, value) if part else value
-        return counter(total[0]), total[1]
-
-    prefetch(keys, lw.workgroup.id(), tiling)
-    prefetch(values, lw.workgroup.id(), tiling)
-    tile, shape = lw.workgroup.id(), (subgroup.count(), part_size(tiling))
-    staged_keys = lw.shared(keys.dtype, shape)[subgroup.id()]
-    staged_totals = lw.shared(values.dtype, shape)[subgroup.id()]
-    start, whole = part_start(tile, subgroup.id(), tiling), len(keys) - tile * tiling.size >= tiling.size
-    steps, rows = batches(tiling)
-    part, starts_with_head = nothing, False
-    for step in range(steps):
-        starts = run_starts(start + step * subgroup.size() * tiling.run, rows, tiling.run)
-        for row, (run, pairs) in enumerate(load_rows(load, starts, tiling.run, whole)):
-            if step + row == 0:
-                starts_with_head = subgroup.broadcast(pairs[0][0], 0) != 0
-            lanes = _scan_lanes(pairs, op)
-            carry, has_carry = join(combine, (part, step + row > 0), lanes_below(lanes))
-            carry = carry if has_carry else nothing
+    def add_row(part: Any, start: int, row: int, whole: bool, keep: Any = None) -> Any:
+        """Extends a part's heads and open total by a row, and calls `keep(rank, key, total)` at each head."""
+        run, pairs = load(start + (row * subgroup.size() + subgroup.lane()) * tiling.run, tiling.run, whole)
+        lanes = subgroup.inclusive_scan(fold(pairs, combine), combine)
+        if keep is not None:
+            carry, has_carry = join(combine, (part, row > 0), lanes_below(lanes))
             for key, pair in zip(run, pairs, strict=True):
                 if pair[0]:
-                    staged_keys[carry[0]], staged_totals[carry[0]] = key, carry[1]
+                    keep(carry[0], key, carry[1])
                 carry, has_carry = join(combine, (carry, has_carry), (pair, True))
-            part = join(combine, (part, step + row > 0), (last_lane(lanes), True))[0]
+        return combine(part, last_lane(lanes)) if row else last_lane(lanes)
+
+    def fold_part(start: int, whole: bool, keep: Any = None) -> Any:
+        part = nothing
+        for row in rolled(tiling.rows):
+            part = add_row(part, start, row, whole, keep)
+        return part
+
+    def recompute(tile: int) -> Any:
+        total = nothing
+        for number in rolled(subgroup.count()):
+            part = fold_part(part_start(tile, number, tiling), True)
+            total = combine(total, part) if number else part
+        return counter(total[0]), total[1]
+
+    def stage(rank: u32, key: Any, total: Any) -> None:
+        if rank < capacity:
+            staged_keys[rank], staged_totals[rank] = key, total
+
+    def send(rank: int, count: int) -> None:
+        """Empties shared memory, which holds the part's heads from `rank` on."""
+
+        def move(k: int) -> None:
+            index, opens_part = first + rank + k, rank + k == 0
+            if index < len(firsts):
+                firsts[counter(index)] = staged_keys[k]
+            if index > 0:
+                within = staged_totals[k], not (opens_part and starts_with_head)
+                totals[counter(index - 1)] = join(closed(op), (open_total, opens_part), within)[0]
+
+        subgroup.barrier()
+        spread(first + rank, count, move)
+        subgroup.barrier()
+
+    words = len(to_words((zero(keys.dtype), zero(values.dtype)))) * subgroup.count()
+    capacity = max(min(tiling.counters // words, part_size(tiling)), subgroup.size() * tiling.run)
+    staged_keys = lw.shared(keys.dtype, (subgroup.count(), capacity))[subgroup.id()]
+    staged_totals = lw.shared(values.dtype, (subgroup.count(), capacity))[subgroup.id()]
+    tile = lw.workgroup.id()
+    start, whole = part_start(tile, subgroup.id(), tiling), len(keys) - tile * tiling.size >= tiling.size
+    starts_with_head = load(start, 1, False)[1][0][0] != 0
+    part = fold_part(start, True, stage) if whole else fold_part(start, False, stage)
 
     before, total = combine_parts(part, combine)
-    prefix = look_back(
-        states, tile, (counter(total[0]), total[1]), combine, recompute, tiling.patience, epoch
-    )
-    (earlier, open_run), any_earlier = join(
-        combine, (prefix, tile > 0), ((counter(before[0]), before[1]), subgroup.id() > 0)
-    )
-    first = int(earlier) if any_earlier else 0
-
-    def move(k: int) -> None:
-        if first + k < len(firsts):
-            firsts[first + k] = staged_keys[k]
-        if first + k > 0:
-            totals[first + k - 1] = join(
-                closed(op), (open_run, k == 0), (staged_totals[k], k > 0 or not starts_with_head)
-            )[0]
-
-    spread(first, int(part[0]), move)
+    own = counter(total[0]), total[1]
+    prefix = look_back(states, tile, own, combine, recompute, tiling.patience, epoch)
+    earlier = join(combine, (prefix, tile > 0), ((counter(before[0]), before[1]), subgroup.id() > 0))
+    first, open_total = int(earlier[0][0]) if earlier[1] else 0, earlier[0][1]
     report_count(heads, first + int(part[0]))
-
-
-def _scan_lanes(pairs: Any, op: Any) -> Any:
-    """The inclusive scan across a subgroup of each lane's run of heads and values."""
-    combine = by_segment(op, operator.add)
-    return subgroup.inclusive_scan(fold(pairs, combine), combine)
+    if part[0] <= capacity:
+        send(0, int(part[0]))
+        return
+    part = nothing
+    for row in rolled(tiling.rows):
+        sent = part[0]
+        part = add_row(
+            part, start, row, whole, lambda rank, key, total, sent=sent: stage(rank - sent, key, total)
+        )
+        send(int(sent), int(part[0] - sent))

@@ -18,7 +18,15 @@ import lanewise as lw
 from lanewise import Array, Const, subgroup, u32
 from lanewise.algorithms.digit_lookback import DIGITS, Chain, own_digits
 from lanewise.algorithms.keys import ordered
-from lanewise.algorithms.tiles import combine_parts, part_size, part_start, prefetch, rolled, store_i64
+from lanewise.algorithms.tiles import (
+    absorb,
+    combine_parts,
+    part_size,
+    part_start,
+    prefetch,
+    rolled,
+    store_i64,
+)
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import Board, to_words, zero
 
@@ -84,9 +92,9 @@ def sort_pass(
     counters = lw.shared(u32, (subgroup.count(), DIGITS))
     in_tile, offsets = lw.shared(u32, DIGITS), lw.shared(states.dtype, DIGITS)
 
-    prefetch(keys, tile, tiling)
+    seen = prefetch(keys, tile, tiling)
     if values is not None:
-        prefetch(values, tile, tiling)
+        seen += prefetch(values, tile, tiling)
     own_keys = _load(keys, start, length, filler, tiling)
     own_counters = counters[subgroup.id()]
     for digit in range(subgroup.lane(), DIGITS, subgroup.size()):
@@ -115,6 +123,7 @@ def sort_pass(
         offsets[digit] += before[digit]
     lw.workgroup.barrier()
 
+    absorb(seen, states)
     found = lw.local(type(witnesses.like), tiling.rows)
     for row in _rows(tiling):
         found[row] = witnesses.get(row * lw.workgroup.size() + lw.local_id())

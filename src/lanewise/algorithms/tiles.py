@@ -74,33 +74,31 @@ def store_i64(out: Array[u32], index: int, value: Any) -> None:
     lw.store_vector(out, 2 * index, (u32(value), u32(value >> 32)))
 
 
-@lw.native(cuda='asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(size));')
-def _bulk(address: lw.u64, size: u32) -> None:
-    pass
+def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> Any:
+    """Starts a later tile on its way to the cache.
 
-
-@lw.native(cuda='asm volatile("prefetch.global.L2 [%0];" :: "l"(address));')
-def _line(address: lw.u64) -> None:
-    pass
-
-
-def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> None:
+    That keeps memory busy while workgroups wait, and their own loads then take equally long, so they wait less.
+    """
     itemsize = np.dtype(x.dtype).itemsize
     if tiling.ahead:
         start = (tile + tiling.ahead * 1024 // (tiling.size * itemsize)) * tiling.size
+        step, seen = max(tiling.touch // itemsize, 1), ()
+        if lw.target.name != "cuda":
+            start = min(start, len(x) - tiling.size)
+            for first in lw.unroll(range(0, tiling.size, step * tiling.threads)):
+                seen += (lw.atomic.load(x[u32(start + min(first + lw.local_id() * step, tiling.size - 1))]),)
+            return seen
         if start <= len(x) - tiling.size:
-            if tiling.touch == 0:
-                if lw.local_id() == 0:
-                    _bulk(lw.bitcast(lw.ref(x[start]), lw.u64), tiling.size * itemsize)
-            else:
-                step = tiling.touch // itemsize
-                for k in lw.unroll(range(-(-tiling.size // (step * tiling.threads)))):
-                    i = (k * tiling.threads + lw.local_id()) * step
-                    if i < tiling.size:
-                        if lw.target.name == "cuda":
-                            _line(lw.bitcast(lw.ref(x[start + i]), lw.u64))
-                        else:
-                            lw.atomic.load(x[start + i])
+            for first in lw.unroll(range(0, tiling.size, step * tiling.threads)):
+                if (offset := first + lw.local_id() * step) < tiling.size:
+                    lw.prefetch(x[start + offset])
+    return ()
+
+
+def absorb(seen: Any, states: Array[Any]) -> None:
+    if seen:
+        if sum([u32(v) for v in seen]) == 0x9E3779B9 and len(states) == 0:
+            states[0] = 0
 
 
 def fold(values: Any, op: Any) -> Any:

@@ -14,7 +14,6 @@ from lanewise.algorithms.tiles import load_rows, load_run, part_start, run_start
 from lanewise.algorithms.tuning import Tiling
 
 
-
 def transpose_bits(x: AnyArray) -> AnyArray:
     """Bit `j` of `result[m, i]` is bit `i` of `x[m, j]`, where bit 0 is the least."""
     source = arguments.on_device(x, "x")

@@ -31,42 +31,43 @@ class Tuning(NamedTuple):
     """How many tiles the sort's look-back polls at once."""
     ahead: int = 0
     """How many bytes past its own tile a workgroup asks the cache to fetch for a later one."""
-    touch: int = 0
+    touch: int = 128
     occupancy: int | None = None
     """As `lw.kernel` takes it."""
 
 
 _CUDA = {
-    "scan": Tuning(256, 44, home="shared"),
+    "scan": Tuning(256, 44, home="shared", ahead=3072, occupancy=5),
     "segmented_scan": Tuning(256, 48, occupancy=2),
-    "reduce": Tuning(256, 16, waves=32),
-    "select": Tuning(256, 44, home="shared", occupancy=4),
-    "reduce_by_key": Tuning(256, 48, 32, "shared", occupancy=3),
+    "reduce": Tuning(256, 16, waves=64),
+    "select": Tuning(256, 44, home="shared", ahead=3072, occupancy=5),
+    "reduce_by_key": Tuning(256, 128, 32, "cache", counters=8192, occupancy=6),
     "histogram": Tuning(1024, 16, waves=2, counters=8192, occupancy=2),
     "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
-    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, occupancy=2),
+    "sort_by_key": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
     "transpose_bits": Tuning(256, 8),
 }
-# NVIDIA's Vulkan driver gives a multiprocessor under 64 KiB of shared memory in all: it holds six workgroups
-# of 8 KiB, three of 16, two of 24 and only one of 32.
+# NVIDIA's driver gives a whole multiprocessor about 50 KiB of shared memory, a fifth of what CUDA does.
 _SPIRV = _CUDA | {
     "scan": Tuning(256, 48),
-    "select": Tuning(256, 48),
-    "sort": Tuning(256, 28, 0, "shared", lookahead=4),
-    "sort_by_key": Tuning(256, 28, 0, "shared", lookahead=4),
+    "select": Tuning(256, 48, counters=2048),
+    "reduce_by_key": Tuning(256, 64, 16, "cache", counters=2048),
+    "histogram": Tuning(1024, 16, waves=2, counters=8192),
+    "sort": Tuning(256, 36, 0, "shared", lookahead=4),
+    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4),
 }
 
 TABLE: dict[str, dict[str, Tuning]] = {
     "cuda": _CUDA,
     "spirv": _SPIRV,
     "wgsl": _SPIRV | {"scan": _SPIRV["scan"]._replace(words=80)},
-    "opencl": dict(_CUDA),
+    "opencl": {name: row._replace(ahead=0) for name, row in _CUDA.items()},
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "segmented_scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "reduce": Tuning(1, 4, 0, waves=8),
         "select": Tuning(1, 1024, 0, "cache", patience=4096),
-        "reduce_by_key": Tuning(1, 1024, 0, "cache", patience=4096),
+        "reduce_by_key": Tuning(1, 1024, 0, "cache", patience=4096, counters=1 << 14),
         "histogram": Tuning(1, 1, 0, waves=4, counters=1 << 16),
         "sort": Tuning(1, 1024, 0, "cache", patience=1 << 15),
         "sort_by_key": Tuning(1, 1024, 0, "cache", patience=1 << 15),
@@ -77,7 +78,7 @@ TABLE: dict[str, dict[str, Tuning]] = {
         "segmented_scan": Tuning(16, 4, 8, patience=2),
         "reduce": Tuning(16, 4, 8, waves=2),
         "select": Tuning(16, 4, 8, "shared", patience=2),
-        "reduce_by_key": Tuning(16, 8, 8, "shared", patience=2),
+        "reduce_by_key": Tuning(16, 12, 8, "cache", patience=2, counters=64),
         "histogram": Tuning(64, 4, 8, counters=1024),
         "sort": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
         "sort_by_key": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
@@ -124,8 +125,8 @@ def tiling(
     words, element = tuning.words, lw.cdiv(max(itemsize, held), 4)
     words *= max(4 // itemsize, 1) if packed and tuning.access else 1
     home = "cache" if element > _MAX_HELD_WORDS else tuning.home
-    if tuning.home != "registers":
-        threads = max(min(threads, 1 << max(room // (4 * element), 1).bit_length() - 1), lanes)
+    threads = max(min(threads, 1 << max(room // (4 * element), 1).bit_length() - 1), lanes)
+    if tuning.home != "registers" and not tuning.counters:
         words = min(words, room // (4 * threads))
     run = max(min(tuning.access // itemsize, words // element), 1)
     rows = max(words // (run * element), 1)

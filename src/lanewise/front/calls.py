@@ -20,7 +20,7 @@ from lanewise.front.convert import cast, coerce, make_vector
 from lanewise.front.parameters import annotations_of, interpret
 from lanewise.front.source import FunctionNode, definition_of
 from lanewise.front.values import Closure, Method, Record, Reference, Vec, View, describe, is_static, known
-from lanewise.lang import atomic, ref
+from lanewise.lang import atomic, prefetch, ref
 from lanewise.lang.functions import Func
 from lanewise.lang.outside import Launchable
 from lanewise.lang.source import record
@@ -30,7 +30,7 @@ Handler = TypeVar("Handler", bound=Callable[..., object])
 
 _HANDLERS: dict[int, Callable[..., object]] = {}
 """By the id of what they stand for, which lives as long as its module."""
-_PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__} | {id(ref)}
+_PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__} | {id(ref), id(prefetch)}
 _IMMUTABLE = (int, float, str, bytes, tuple, range, frozenset)
 
 

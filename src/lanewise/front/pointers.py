@@ -13,7 +13,7 @@ from lanewise.front.context import Context
 from lanewise.front.convert import cast, operand
 from lanewise.front.storage import Storage
 from lanewise.front.values import Number, Place, Reference, describe, is_pointer, kind_of
-from lanewise.ir.nodes import TRUE, Const, Memory, Param, Value
+from lanewise.ir.nodes import TRUE, Const, Memory, Native, Param, Value
 from lanewise.layout import Source
 
 
@@ -42,6 +42,23 @@ def take(cx: Context, place: object) -> Number | Reference:
         steps = (*place.steps, (cx.number(INT, 0).value, place.type))
         return Reference(replace(place, steps=steps, alignment=math.gcd(place.alignment, place.type.size)))
     return _null_unless(cx, place.valid, address, pointer_to(place.type))
+
+
+def prefetch(cx: Context, place: object) -> None:
+    """`lw.prefetch`. Only CUDA has an instruction for it."""
+    if not isinstance(place, Place) or place.storage.space != "device":
+        raise CompileError("lw.prefetch takes a place in device memory", "pass x[i] or p.field itself")
+    if cx.target.name != "cuda":
+        return
+    if isinstance(place.storage, Addressed):
+        address = place.storage.address(cx, place)
+    else:
+        source = place.storage.memories[0].source
+        assert source is not None
+        address = _advance(cx, Param(U64, source), [*place.steps, (Const(I64, place.offset), U8)])
+    code = 'asm volatile("prefetch.global.L2 [%0];" :: "l"(address));'
+    with cx.when(place.valid):
+        cx.add(Native("native", (address,), (), cx.span, code, ("address",)))
 
 
 def follow(cx: Context, pointer: object, index: object = 0) -> Place:

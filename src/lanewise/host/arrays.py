@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, is_dataclass
 from typing import Any, ClassVar, SupportsIndex, cast, get_args
 
@@ -26,7 +27,8 @@ _MEMORY_KINDS = get_args(MemoryKind)
 class DeviceArray(Resident):
     """An array in a device's memory. `lw.asarray`, `lw.empty`, `lw.zeros` and `lw.full` make one."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_find")
+    _find: Callable[[], DeviceArray]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -147,6 +149,32 @@ class DeviceArray(Resident):
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self._view.element}, shape {self.shape}, on {self.device.name}>"
+
+
+_finding = threading.RLock()
+
+
+class _Deferred(DeviceArray):
+    """Has no view until one is first needed, and is a plain device array from then on."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> View:
+        if name != "_view":
+            raise AttributeError(f"a device array has no attribute {name!r}")
+        with _finding:
+            if type(self) is _Deferred:
+                self._view = self._find()._view
+                self.__class__ = DeviceArray  # type: ignore[assignment]
+                del self._find
+        return self._view
+
+
+def deferred(find: Callable[[], DeviceArray]) -> DeviceArray:
+    """An array whose length only the device knows yet. `find` waits for it."""
+    array = _Deferred.__new__(_Deferred)
+    array._find = find
+    return array
 
 
 def asarray(

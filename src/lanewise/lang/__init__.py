@@ -4,7 +4,7 @@ from lanewise.lang import atomic, random, subgroup, target, workgroup
 from lanewise.lang.functions import func, native
 from lanewise.lang.grid import global_id, grid_size, local_id, unroll
 from lanewise.lang.mask import Mask
-from lanewise.lang.memory import load_vector, local, shared, store_vector
+from lanewise.lang.memory import load_vector, local, prefetch, shared, store_vector
 from lanewise.lang.numeric import bitcast, clz, ctz, fma, mulhi, popcount, rsqrt
 from lanewise.lang.pointers import Ptr, ref
 from lanewise.lang.scalars import bool, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -39,6 +39,7 @@ __all__ = [
     "native",
     "popcount",
     "random",
+    "prefetch",
     "ref",
     "rsqrt",
     "shared",

@@ -18,6 +18,11 @@ def local(dtype: Any, shape: int | tuple[int, ...]) -> Array[Any]:
     raise only_in_kernels()
 
 
+def prefetch(place: Any, /) -> None:
+    """A hint that a place in device memory, such as `x[i]`, will soon be read by some workgroup."""
+    raise only_in_kernels()
+
+
 def load_vector(array: Array[Any], start: int, length: int) -> Vector:
     """`length` elements from `start` on, 16 bytes at a time where they are contiguous and aligned."""
     raise only_in_kernels()

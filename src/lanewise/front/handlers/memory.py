@@ -36,6 +36,7 @@ def _local(cx: Context, dtype: object, shape: object) -> object:
 
 
 implements(lang.ref)(pointers.take)
+implements(lang.prefetch)(pointers.prefetch)
 
 
 @implements(lang.Vector)
