@@ -97,6 +97,11 @@ def test_every_target_compiles_with_no_device(target):
     assert [(a["name"], a["kind"], a["type"]["name"]) for a in layout["arguments"]] == [("x", "array", "i32")]
 
 
+def test_a_cubin_leads_profilers_to_the_python_file():
+    binary = total.compile("cuda", np.zeros(1, np.int32)).binary
+    assert b".debug_line" in binary and b"test_export.py" in binary
+
+
 def test_features_reach_the_kernel():
     @lw.kernel
     def widen(x: Array[f32]):

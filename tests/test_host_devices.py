@@ -5,6 +5,7 @@ import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import processes
 import pytest
 
@@ -21,7 +22,7 @@ def default():
 def test_equal_requests_give_one_device():
     cpu = lw.device("cpu")
     assert cpu is lw.device("cpu:0") is lw.device("cpu", subgroup_size=None, emulate=False)
-    small = lw.device("cpu", subgroup_size=4)
+    small = lw.device("cpu", subgroup_size=np.int64(4))
     assert small is not cpu and small.subgroup_size == 4 and pickle.loads(pickle.dumps(small)) is small
 
 

@@ -61,6 +61,14 @@ def test_an_event_orders_two_streams(device):
     assert began.seconds_since(written) == pytest.approx(-written.seconds_since(began))
 
 
+def test_a_stream_waits_only_for_events_of_its_device():
+    stream = lw.Stream("cpu")
+    with pytest.raises(TypeError, match=r"lw\.Event"):
+        stream.wait(stream)
+    with pytest.raises(ValueError, match="check"):
+        stream.wait(lw.Event("check"))
+
+
 def test_streams_overlap(device):
     if device.name != "cuda":
         pytest.skip("all streams are one queue")

@@ -164,6 +164,8 @@ def _from_cuda_interface(array: object, near: Sequence[Executor]) -> View | None
 
 
 def _view(executor: Executor, loan: Loan, address: int, element: Type, shape: Shape, strides: Shape) -> View:
+    if not address and all(shape):
+        raise ValueError("the array has a shape but no memory, as when it is being traced")
     if address % element.alignment and all(shape):
         raise ValueError(f"the array starts at {address:#x}, which is not aligned for {element}: pass a copy")
     return View(executor, loan, address, element, shape, strides)

@@ -87,7 +87,8 @@ def device(name: str = "auto", **options: Any) -> Device:
     if not isinstance(name, str):
         raise TypeError(f'a device is named by a string such as "cpu", not by {name!r}')
     backend, index = _resolve(name)
-    backend.check_subgroup_size(options.get("subgroup_size"))
+    backend.check_subgroup_size(size := options.get("subgroup_size"))
+    options["subgroup_size"] = size and int(size)
     if backend.emitter_module and (unknown := options.keys() - _PLAIN_OPTIONS):
         raise TypeError(f"{backend.device} has no option {min(unknown)}: it takes subgroup_size and emulate")
     options = dict(sorted(item for item in options.items() if item not in _PLAIN_OPTIONS.items()))

@@ -43,7 +43,7 @@ class Stream:
 
     def wait(self, event: Event) -> None:
         """Holds this stream's later work back until `event` is done. The host does not wait."""
-        _same_device(self.device, event.device)
+        _check_event(event, self.device)
         self.device.runtime.streams.follow(self._handle, event._mark)
 
     def synchronize(self) -> None:
@@ -73,7 +73,7 @@ class Event:
 
     def seconds_since(self, earlier: Event) -> float:
         """Waits for both, and gives the time between them on the device's clock."""
-        _same_device(self.device, earlier.device)
+        _check_event(earlier, self.device)
         earlier._mark.wait()
         self.synchronize()
         return self._mark.seconds_since(earlier._mark)
@@ -140,6 +140,8 @@ class _Replay:
             self._work()
 
 
-def _same_device(a: Device, b: Device) -> None:
-    if a is not b:
-        raise ValueError(f"the event is of {b!r}, not of {a!r}")
+def _check_event(event: object, device: Device) -> None:
+    if not isinstance(event, Event):
+        raise TypeError(f"expected an lw.Event, not {event!r}")
+    if event.device is not device:
+        raise ValueError(f"the event is of {event.device!r}, not of {device!r}")

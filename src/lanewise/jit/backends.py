@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
+from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, cast
 
 from lanewise.layout import Code, Layout
@@ -58,7 +59,7 @@ class Backend:
 
     def check_subgroup_size(self, size: object) -> None:
         sizes = [1 << power for power in range(2, self.max_subgroup_size.bit_length())]
-        if size is not None and (not isinstance(size, int) or size not in sizes):
+        if size is not None and (not isinstance(size, Integral) or size not in sizes):
             raise ValueError(f"subgroup_size must be a power of two from 4 to {sizes[-1]}, not {size!r}")
 
 

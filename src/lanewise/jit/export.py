@@ -54,7 +54,7 @@ def export(
         raise ValueError(f"unknown target {name!r}: the targets are {', '.join(BY_TARGET)}")
     backend = BY_TARGET[name]
     backend.check_subgroup_size(subgroup_size)
-    target = backend.api.default_target(arch, subgroup_size)
+    target = backend.api.default_target(arch, subgroup_size and int(subgroup_size))
     if features is not None:
         wanted = frozenset([features] if isinstance(features, str) else features)
         if lacking := [feature for feature in sorted(wanted) if not target.supports(feature)]:
