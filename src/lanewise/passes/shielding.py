@@ -39,6 +39,10 @@ def shield_floats(kernel: Kernel) -> Kernel:
         return not (maker.op == "mul" and user.op in _SUMS)
 
     def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
+        if isinstance(instr, Instr) and instr.op == "bitcast" and instr.args[0].type is F32:
+            # Mesa turns a test of the bits into a comparison of floats, which takes subnormals for zero.
+            bits = builder.op("xor", builder.bitcast(instr.args[0], U32), ZERO)
+            return [builder.convert(bits, instr.result.type)]
         if not isinstance(instr, Instr) or not instr.results or instr.op in ("load", "bitcast"):
             return None
         # A variable may hold the result of any arithmetic.
