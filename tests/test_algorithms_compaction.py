@@ -44,6 +44,17 @@ def test_select(device, rng):
             same(select(x, is_odd), x[x & 1 == 1])
 
 
+def test_the_length_is_fetched_when_first_needed(device, monkeypatch):
+    x = lw.asarray(np.arange(100, dtype=np.uint32))
+    with monkeypatch.context() as patch:
+        patch.setattr(device.runtime, "download", None)
+        with lw.Stream():
+            odd = select(x, is_odd)
+    same(select(odd, is_odd), np.arange(1, 100, 2, dtype=np.uint32))
+    with pytest.raises(RuntimeError, match="graph"), lw.Graph():
+        select(x, is_odd)
+
+
 def test_indices_and_partition(device, rng):
     thorough(device)
     for n in lengths(device, "select", 1):

@@ -118,7 +118,7 @@ def test_scratch_is_little_more_than_the_data(device, monkeypatch):
     x, sizes, allocate = lw.zeros(1 << 18, np.int32), [], device.runtime.allocate
     monkeypatch.setattr(device.runtime, "allocate", lambda size: sizes.append(size) or allocate(size))
     result = sort(x)
-    assert sum(sizes) - result.nbytes <= (1.1 if device.subgroup_size >= 8 else 1.3) * x.nbytes
+    assert sum(sizes) - result.nbytes <= 1.1 * x.nbytes
 
 
 def test_bad_arguments():

@@ -61,6 +61,7 @@ TABLE: dict[str, dict[str, Tuning]] = {
     "cuda": _CUDA,
     "spirv": _SPIRV,
     "wgsl": _SPIRV | {"scan": _SPIRV["scan"]._replace(words=80)},
+    "hlsl": dict(_SPIRV),
     "opencl": {name: row._replace(ahead=0) for name, row in _CUDA.items()},
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
@@ -117,37 +118,38 @@ def tiling(
     """
     target, lanes = device.runtime.target, device.subgroup_size
     tuning = TABLE[target.name][algorithm]
-    threads = max(min(tuning.threads, target.max_workgroup), lanes)
-    room = target.max_shared_bytes - _RESERVED_BYTES
-    if beside:
-        threads = min(threads, lanes << (room // (3 * beside)).bit_length() - 1)
-        room -= (threads // lanes + 4) * beside
-    words, element = tuning.words, lw.cdiv(max(itemsize, held), 4)
-    words *= max(4 // itemsize, 1) if packed and tuning.access else 1
+    element, room = lw.cdiv(max(itemsize, held), 4), target.max_shared_bytes - _RESERVED_BYTES
+    threads = max(min(tuning.threads, target.max_workgroup, _floor_power(room // (4 * element))), lanes)
+    words = tuning.words * (max(4 // itemsize, 1) if packed and tuning.access else 1)
     home = "cache" if element > _MAX_HELD_WORDS else tuning.home
-    threads = max(min(threads, 1 << max(room // (4 * element), 1).bit_length() - 1), lanes)
+    if beside:
+        fitting = min(threads, lanes * _floor_power(room // (3 * beside)))
+        if 2 * fitting < threads:
+            # With small subgroups few threads fit. The tile keeps its size, which is too much to unroll.
+            words, home = words * threads // fitting, "cache"
+        threads, room = fitting, room - (fitting // lanes + 4) * beside
     if tuning.home != "registers" and not tuning.counters:
         words = min(words, room // (4 * threads))
     run = max(min(tuning.access // itemsize, words // element), 1)
     rows = max(words // (run * element), 1)
-    groups, counters = (
-        tuning.waves * device.runtime.processors,
-        min(tuning.counters, target.max_shared_bytes // 4),
-    )
     return Tiling(
-        threads,
-        rows,
-        run,
-        threads * rows * run,
-        home,
-        tuning.patience,
-        groups,
-        counters,
-        tuning.lookahead,
-        tuning.ahead,
-        tuning.touch,
-        tuning.occupancy,
+        threads=threads,
+        rows=rows,
+        run=run,
+        size=threads * rows * run,
+        home=home,
+        patience=tuning.patience,
+        groups=tuning.waves * device.runtime.processors,
+        counters=min(tuning.counters, target.max_shared_bytes // 4),
+        lookahead=tuning.lookahead,
+        ahead=tuning.ahead,
+        touch=tuning.touch,
+        occupancy=tuning.occupancy,
     )
+
+
+def _floor_power(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
 
 
 _RESERVED_BYTES = 2048
