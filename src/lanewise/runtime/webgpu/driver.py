@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -39,8 +41,15 @@ def adapters() -> list[Any]:
 def open_gpu(index: int) -> Any:
     """One device for each adapter, with the adapter's own limits."""
     adapter = adapters()[index]
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_stop_releasing)
     with translating():
         return adapter.request_device_sync(required_features=sorted(_WANTED & adapter.features))
+
+
+def _stop_releasing() -> None:
+    """In a forked child, `wgpu`'s finalizers would call a driver that has not survived."""
+    import_module("wgpu.backends.wgpu_native._api").GPUObjectBase._release = lambda self: None
 
 
 def tick_nanoseconds(gpu: Any) -> float:
