@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -28,7 +28,11 @@ def api() -> Any:
 @cache
 def adapters() -> list[Any]:
     """The best first. OpenGL is left out, since its compute shaders lack too much."""
-    found = [each for each in api().gpu.enumerate_adapters_sync() if each.info["backend_type"] in _BACKENDS]
+    wgpu = api()
+    # Even starting OpenGL loads a second driver. This fails if the program has started `wgpu` itself.
+    with suppress(RuntimeError):
+        import_module("wgpu.backends.wgpu_native.extras").set_instance_extras(backends=["Primary"])
+    found = [each for each in wgpu.gpu.enumerate_adapters_sync() if each.info["backend_type"] in _BACKENDS]
     if not found:
         raise DeviceError(
             "webgpu finds no Vulkan, Metal or Direct3D 12 driver: "
@@ -49,7 +53,8 @@ def open_gpu(index: int) -> Any:
 
 def _stop_releasing() -> None:
     """In a forked child, `wgpu`'s finalizers would call a driver that has not survived."""
-    import_module("wgpu.backends.wgpu_native._api").GPUObjectBase._release = lambda self: None
+    native = import_module("wgpu.backends.wgpu_native._api")
+    native.GPUObjectBase._release = native.GPUAdapter._release = lambda self: None
 
 
 def tick_nanoseconds(gpu: Any) -> float:
