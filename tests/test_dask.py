@@ -206,6 +206,17 @@ def test_a_sort_gathers_nothing(shape):
     assert len(sizes) < chunks**2 / 2
 
 
+def test_a_sort_is_done_with_one_deal_before_it_makes_many_more():
+    held = []
+
+    def measure(key, result, graph, state, worker):
+        held.append(sum(isinstance(value, list) for value in state["cache"].values()))
+
+    with dask.callbacks.Callback(posttask=measure):
+        lwd.sort(da.from_array(X, len(X) // 24)).compute()
+    assert 0 < max(held) < 4
+
+
 def test_a_scan_lets_go_of_chunks_as_it_goes():
     held = []
 

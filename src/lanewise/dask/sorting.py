@@ -54,18 +54,22 @@ def sort(keys: da.Array, *, descending: bool = False) -> da.Array:
     return plan.finish(merged, [math.nan] * count)
 
 
-def _route(plan: Plan, bundles: Sequence[Key], targets: range) -> Iterator[Sequence[Key]]:
+def _route(plan: Plan, bundles: Sequence[Key], targets: range, *after: Key) -> Iterator[Sequence[Key]]:
     """For each target, the bundles that hold its pieces and no others."""
     count = len(targets)
     if count == 1:
-        yield bundles
+        yield [*bundles, *after]
         return
     stages = next(n for n in itertools.count(1) if FAN_OUT**n >= count)
     ways = next(n for n in itertools.count(2) if n**stages >= count)
     shares = [targets[count * way // ways : count * (way + 1) // ways] for way in range(ways)]
-    dealt = [plan.add(_deal, *bundles[n::count], shares=shares) for n in range(count)]
+    dealt = [plan.add(_deal, *bundles[n::count], *after, shares=shares) for n in range(count)]
+    taken = [[plan.add(_take, hands, way=way) for way in range(ways)] for hands in dealt]
+    # Left to itself, Dask takes one hand from every deal before the next, and so reads a deal that it has
+    # spilled once for each hand. Waiting for whole deals makes it take their hands together.
+    all_taken = plan.fold(_wait, [plan.add(_wait, *hands) for hands in taken])
     for way, share in enumerate(shares):
-        yield from _route(plan, [plan.add(_take, hands, way=way) for hands in dealt], share)
+        yield from _route(plan, [hands[way] for hands in taken], share, all_taken)
 
 
 # The tasks.
@@ -117,6 +121,10 @@ def _deal(*bundles: Bundle, shares: list[range]) -> list[Bundle]:
 
 def _take(hands: list[Bundle], way: int) -> Bundle:
     return hands[way]
+
+
+def _wait(*bundles: Bundle) -> Bundle:
+    return _bundle([], bundles[0][1])
 
 
 def _merge(*bundles: Bundle, descending: bool) -> Chunk:
