@@ -39,6 +39,7 @@ def test_the_index_is_pythons(device, tmp_path, capsys):
         assert re.search(rf"device +{device.name}.*\nlines +{len(expected(data))}\b", capsys.readouterr().out)
 
 
+@pytest.mark.by_name
 def test_a_file_larger_than_a_chunk(device, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "CHUNK", 128)
     assert index_of(FILES["windows"], tmp_path, device) == expected(FILES["windows"])
