@@ -5,6 +5,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import Array, Ptr, algorithms, i32, u8, u32
+from lanewise.algorithms import tuning
 
 pytestmark = pytest.mark.every_driver
 
@@ -43,9 +44,13 @@ def test_a_full_heap_is_refused_and_nothing_is_lost(device, monkeypatch):
     assert (array.numpy() == 7).all()
 
 
-def test_the_library_leaves_arrays_out_of_the_heap(device):
-    x = lw.asarray(np.arange(5000, dtype=u32))
-    assert algorithms.inclusive_scan(x, out=x).numpy()[-1] == sum(range(5000))
+def test_the_single_pass_scan_runs_outside_the_heap(device):
+    """On `webgpu+standard`, with 32-bit atomics alone."""
+    host = np.random.default_rng(2).integers(0, 2**32, 20_000, np.uint32)
+    x = lw.asarray(host)
+    with tuning.override(device, "scan", threads=64, words=4):
+        np.testing.assert_array_equal(algorithms.inclusive_scan(x).numpy(), host.cumsum(dtype=np.uint32))
+        assert algorithms.inclusive_scan(x, out=x)[-1].item() == host.sum(dtype=np.uint32)
     assert device.runtime._memory.locate(x._view.address)[0] is not device.runtime._memory.heap
 
 
