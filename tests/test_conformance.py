@@ -116,7 +116,8 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     large = next(program for seed in range(100) if fails(program := generate(seed, 25)))
     small = shrink(large, fails)
     assert fails(small)
-    assert len(small.source.splitlines()) <= 14 < len(large.source.splitlines()) / 2
+    before, after = (len(program.source.partition("def main")[2].splitlines()) for program in (large, small))
+    assert after <= 7 < before / 3
 
 
 def test_the_command_reports_a_sound_device(tmp_path, capsys):

@@ -67,6 +67,10 @@ def _replacements(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     if isinstance(statement, ast.If) and isinstance(statement.test, ast.BoolOp):
         for test in statement.test.values:
             yield [ast.If(test, statement.body, statement.orelse)]
+    if isinstance(statement, ast.Assign):
+        for choice in (node for node in ast.walk(statement) if isinstance(node, ast.IfExp)):
+            for arm in (choice.body, choice.orelse):
+                yield ast.parse(ast.unparse(statement).replace(ast.unparse(choice), ast.unparse(arm))).body
 
 
 def _text(module: ast.Module) -> str:
