@@ -143,6 +143,7 @@ def _add_counts(first: Chunk, *others: Chunk) -> Chunk:
 
 
 def _as(chunk: Chunk, element: Any) -> Chunk:
-    if chunk.dtype != (dtype := np.dtype(element)):
+    dtype: np.dtype[Any] = np.dtype(element)
+    if chunk.dtype != dtype:
         raise TypeError(f"the Dask array claims to hold {dtype}, and one of its chunks holds {chunk.dtype}")
     return chunk.view(dtype)
