@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lanewise.dtypes import BOOL, F16, F32, I32, U32, Scalar
+from lanewise.dtypes import BOOL, F16, F32, I32, U32, U64, Scalar
 from lanewise.emit.spirv.module import Id, Module
 from lanewise.emit.spirv.spv import Capability, Decoration, Glsl, Op
 from lanewise.ir.nodes import Const, Instr
@@ -114,9 +114,14 @@ def _word(site: Site, x: Id) -> Id:
 
 
 def _from_words(site: Site, low: Id, high: Id) -> Id:
-    words = site.module.op(Op.CompositeConstruct, site.module.vector(U32, 2), low, high)
-    is_pair = site.result.is_integer and not site.module.has_int64
-    return words if is_pair else site.module.op(Op.Bitcast, site.result, words)
+    module, type = site.module, site.result
+    if "sixteen_lanes" in site.traits and module.has_int64:
+        # Lavapipe would overrun its stack on a bitcast from two words.
+        low, high = (module.op(Op.UConvert, U64, word) for word in (low, high))
+        bits = module.op(Op.IAdd, U64, module.op(Op.ShiftLeftLogical, U64, high, module.word(32)), low)
+        return module.op(Op.Bitcast, type, bits) if type.is_float else bits
+    words = module.op(Op.CompositeConstruct, module.vector(U32, 2), low, high)
+    return words if type.is_integer and not module.has_int64 else module.op(Op.Bitcast, type, words)
 
 
 def _fma(site: Site, *operands: Id) -> Id:
@@ -205,8 +210,9 @@ _FAST: dict[str, Rule] = {
     "cos": Glsl.Cos,
 }
 """For `f32` under `fast_math`."""
-_ONLY_32_BITS = ("mulhi", "popcount", "clz", "ctz", "rsqrt", "floor", "ceil", "trunc", "rint")
-"""Vulkan can round an `f64`, but Mesa gets some values wrong."""
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+"""Lavapipe gets some values wrong once a subgroup's worth outgrows 256 bits: so in `f64`, or in 16 lanes."""
+_ONLY_32_BITS = ("mulhi", "popcount", "clz", "ctz", "rsqrt", *_ROUNDINGS)
 
 
 def _rule(instr: Instr, traits: frozenset[str]) -> Rule | None:
@@ -217,7 +223,9 @@ def _rule(instr: Instr, traits: frozenset[str]) -> Rule | None:
         return _convert if exact and "words_only" not in traits else None
     if instr.op in _FAST:
         return _FAST[instr.op] if type is F32 and "fast_math" in traits else None
-    if instr.op in _ONLY_32_BITS and type.bits != 32:
+    if (instr.op in _ONLY_32_BITS and type.bits != 32) or (
+        instr.op in _ROUNDINGS and "sixteen_lanes" in traits
+    ):
         return None
     return next((rule for kinds, rule in _RULES.get(instr.op, {}).items() if type.kind in kinds), None)
 

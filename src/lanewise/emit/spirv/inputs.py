@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dtypes import BOOL, U32
+from lanewise.dtypes import BOOL, U32, U64
 from lanewise.emit.spirv.module import Id, Module
 from lanewise.emit.spirv.spv import BuiltIn, Capability, Decoration, MemoryAccess, Op, StorageClass
 from lanewise.ir.nodes import Kernel
@@ -15,7 +15,6 @@ IDS = ("local_index", "subgroup_id", "lane", "group_x", "group_y", "group_z")
 def read_arguments(module: Module, layout: Layout, target: Target) -> dict[Source, Id]:
     if not layout.slots:
         return {}
-    words = module.vector(U32, 2)
     types = [module.scalar(slot.type) for slot in layout.slots]
     block = module.block([(type, slot.offset) for type, slot in zip(types, layout.slots, strict=True)])
 
@@ -27,9 +26,10 @@ def read_arguments(module: Module, layout: Layout, target: Target) -> dict[Sourc
     if layout.size <= (256 if "push_constants_256" in target.traits else 128):
         base, access = module.variable(storage, block, "arguments"), []
     else:
-        address = read(storage, module.variable(storage, module.block([(words, 0)]), "arguments"), words, 0)
+        wide = module.scalar(U64)
+        address = read(storage, module.variable(storage, module.block([(wide, 0)]), "arguments"), wide, 0)
         storage, access = StorageClass.PhysicalStorageBuffer, [MemoryAccess.Aligned]
-        base = module.op(Op.Bitcast, module.pointer(storage, block), address)
+        base = module.pointer_at(address, block)
     return {
         slot.source: read(storage, base, types[member], member, *access, *[slot.type.size] * len(access))
         for member, slot in enumerate(layout.slots)

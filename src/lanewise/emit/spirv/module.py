@@ -185,6 +185,10 @@ class Module:
     def extract(self, type: Scalar, composite: Id, index: int) -> Id:
         return self.op(Op.CompositeExtract, type, composite, index)
 
+    def pointer_at(self, address: Id, pointee: Id) -> Id:
+        type = self.pointer(StorageClass.PhysicalStorageBuffer, pointee)
+        return self.op(Op.ConvertUToPtr if self.has_int64 else Op.Bitcast, type, address)
+
     def start_block(self, label: Id) -> None:
         self.do(Op.Label, label)
         self._line = None

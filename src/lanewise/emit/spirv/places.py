@@ -77,13 +77,11 @@ class Places:
         """One place for the whole access, or one for each of its values. Device memory is seen as `type`."""
         module, memory, index, count = self._module, access.memory, access.args[0], width(access)
         if memory.space == "device":
-            pointer = module.pointer(StorageClass.PhysicalStorageBuffer, module.vector(type, count))
             if memory.by_address:
                 address = self._varied(self._value(index))
             else:
                 address = self._address(self._roots[memory], index, type.size)
-            cast = Op.ConvertUToPtr if module.has_int64 else Op.Bitcast
-            return [Place(module.op(cast, pointer, address), type, count)]
+            return [Place(module.pointer_at(address, module.vector(type, count)), type, count)]
 
         type, storage = self._stored_type(memory), _STORAGE[memory.space]
         if memory in self._offsets:

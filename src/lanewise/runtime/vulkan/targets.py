@@ -146,6 +146,8 @@ def _faults(gpu: Gpu) -> Iterator[str]:
         yield "counts_paths"
     if gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE:
         yield from ("eager_uniform_loads", "nesting_limit", "lockstep_subgroups", "tests_bits_as_floats")
+        if gpu.properties11.subgroupSize > 8:
+            yield "sixteen_lanes"
         # Older releases leave `driverVersion` at 1.
         release = re.search(r"Mesa (\d+)", gpu.driver_info)
         if not release or int(release[1]) < _MENDED_LAVAPIPE:
