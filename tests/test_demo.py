@@ -33,6 +33,7 @@ def expected(data):
     return np.cumsum([0, *map(len, io.BytesIO(data).readlines())])[:-1].tolist()
 
 
+@pytest.mark.by_name
 def test_the_index_is_pythons(device, tmp_path, capsys):
     for data in FILES.values():
         assert index_of(data, tmp_path, device) == expected(data)

@@ -39,10 +39,11 @@ def test_floats_are_not_simplified_as_if_they_were_real_numbers(device):
         out[0], out[1], out[2] = (big + small) - big, nan * 0, nan - nan
         out[3], out[4], out[5] = minus_zero + 0, f32(nan != nan), f32(nan < math.inf)
         out[6], out[7] = big * big * small * small, -math.inf
+        out[8] = 5 if nan > 5 else nan
 
-    out = np.ones(8, f32)
+    out = np.ones(9, f32)
     k.over(1)(np.array([1e30, 1e-30, np.nan, -0.0], f32), out)
-    np.testing.assert_array_equal(out, [0, np.nan, np.nan, 0, 1, 0, np.inf, -np.inf])
+    np.testing.assert_array_equal(out, [0, np.nan, np.nan, 0, 1, 0, np.inf, -np.inf, np.nan])
     assert not np.signbit(out[3])
 
 

@@ -28,6 +28,8 @@ def shield_floats(kernel: Kernel) -> Kernel:
         if isinstance(operand, Const):
             # x + 0, x * 0 and x < inf all look simple to one who ignores signed zeros and NaN.
             return not math.isfinite(operand.value) or (operand.value == 0 and user.result.type.is_float)
+        if user.op in ("lt", "le") and not kernel.fast_math:
+            return True  # Or a choice by it becomes a minimum, which drops a NaN.
         maker = makers.get(operand)
         if maker is None:
             return False

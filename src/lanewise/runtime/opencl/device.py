@@ -135,7 +135,7 @@ class OpenClRuntime(Runtime):
             try:
                 return cl.Kernel(cl.Program(self._context, source).build(options, cache_dir=False), _ENTRY)
             except cl.RuntimeError as error:
-                if NATIVE_FILE in str(error):
+                if f'#line 1 "{NATIVE_FILE}"' in source:
                     raise CompileError(f"OpenCL cannot compile native code:\n{error}") from None
                 raise
 
