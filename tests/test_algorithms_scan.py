@@ -64,6 +64,32 @@ def test_a_large_struct(device, rng):
     same(found["counts"], np.cumsum(x["counts"], 0, np.int32))
 
 
+@lw.struct
+class Pair:
+    a: lw.i32
+    b: lw.f32
+
+    def __add__(self, other):
+        return Pair(self.a + other.a, self.b + other.b)
+
+
+def test_a_structs_own_sum(device):
+    thorough(device)
+    x = np.array([(1, 0.5), (2, 0.25), (3, 1)], Pair)
+    same(exclusive_scan(x), np.array([(0, 0), (1, 0.5), (3, 0.75)], Pair))
+    same(reduce(x[:0]), np.zeros((), Pair))
+
+
+def test_a_numpy_result_is_its_own(device, rng):
+    thorough(device)
+    x = random_array(rng, np.uint32, 300 if device.name == "check" else 100_000)
+    x.flags.writeable = False
+    first, second = inclusive_scan(x), inclusive_scan(x)
+    second[:] = 0
+    inclusive_scan(second)
+    same(first, np.cumsum(x, dtype=x.dtype))
+
+
 def test_strides_and_alignment(device, rng):
     thorough(device)
     x = random_array(rng, np.int32, lengths(device, "scan")[-1])

@@ -11,10 +11,15 @@ import numpy.typing as npt
 
 import lanewise as lw
 from lanewise.host.arrays import deferred
+from lanewise.host.devices import default_device
+from lanewise.jit.staging import in_place
+from lanewise.jit.views import Resident, numpy_at
 
 AnyArray = TypeVar("AnyArray", lw.DeviceArray, npt.NDArray[Any], lw.Array[Any])
 """A NumPy array gives NumPy arrays. A device array, or another library's, gives device arrays."""
 
+_COPIED_BYTES = 1 << 16
+"""A longer result on `cpu` is handed to NumPy where it lies."""
 _WORD, _DOUBLE_WORD = np.dtype(np.uint32), np.dtype(np.uint64)
 
 
@@ -40,14 +45,23 @@ def numbers(array: object, name: str) -> lw.DeviceArray:
 
 def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
     if isinstance(array, np.ndarray):
-        return lw.asarray(array, device=None if beside is None else beside.device)
+        device = default_device() if beside is None else beside.device
+        if device.runtime.shares_host_memory and isinstance(
+            lent := in_place(device._executor, array), Resident
+        ):
+            return lw.DeviceArray(lent._view)
+        return lw.asarray(array, device=device)
     if not hasattr(array, "__dlpack__") and not isinstance(array, lw.DeviceArray):
         raise TypeError(f"`{name}` must be a NumPy or device array, not a {type(array).__name__}")
     return lw.asarray(array)
 
 
 def like(given: AnyArray, result: lw.DeviceArray) -> AnyArray:
-    return result.numpy() if isinstance(given, np.ndarray) else result
+    if not isinstance(given, np.ndarray):
+        return result
+    if result.device.runtime.shares_host_memory and result.nbytes > _COPIED_BYTES:
+        return numpy_at(result._view, result.address)
+    return result.numpy()
 
 
 def first(array: lw.DeviceArray, count: Callable[[], int]) -> lw.DeviceArray:

@@ -82,7 +82,7 @@ def _scan(given: Any, x: lw.DeviceArray, op: Operator, initial: Any, out: Any) -
             tuning.kernel(_publish_totals, tiling)[tiles](x, *launch)
         tuning.kernel(_scan_kernel, tiling)[tiles](x, result, initial, *launch)
     if isinstance(out, np.ndarray):
-        out[...] = result.numpy()
+        out[...] = arguments.like(out, result)
     return arguments.like(given, result) if out is None else out
 
 
