@@ -5,7 +5,7 @@ struct __align__(16) Link {
   unsigned value;
 };
 
-extern "C" __global__ void __launch_bounds__(256) chase(const Link* links, int hops, unsigned* out, int n) {
+extern "C" __global__ void __launch_bounds__(256) add_up(const Link* links, int hops, unsigned* out, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= n) return;
   const Link* link = links + i;
@@ -15,6 +15,14 @@ extern "C" __global__ void __launch_bounds__(256) chase(const Link* links, int h
     link = link->next;
   }
   out[i] = total;
+}
+
+extern "C" __global__ void __launch_bounds__(256) follow(const Link* links, int hops, unsigned* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  const Link* link = links + i;
+  for (int hop = 0; hop < hops; hop++) link = link->next;
+  out[i] = link->value;
 }
 
 // `float4` pads this to 48 bytes, and lets one instruction load the centre.

@@ -36,7 +36,14 @@ def join(links: Array[Link], successors: Array[u32]):
     links[i] = Link(lw.ref(links[successors[i]]), i)
 
 
-def chase(links: Array[Link], hops: int, out: Array[u32]):
+def follow(links: Array[Link], hops: int, out: Array[u32]):
+    link = lw.ref(links[lw.global_id()])
+    for _ in range(hops):
+        link = link.next
+    out[lw.global_id()] = link.value
+
+
+def add_up(links: Array[Link], hops: int, out: Array[u32]):
     link, total = lw.ref(links[lw.global_id()]), u32(0)
     for _ in range(hops):
         total += link.value
@@ -89,21 +96,21 @@ class Case(NamedTuple):
 
 
 def chasing(links, threads, hops):
-    successors = np.random.default_rng(0).permutation(links).astype(np.uint32)
+    """Random lists, followed to their ends and added up."""
+    successors = np.random.default_rng(0).permutation(np.arange(links, dtype=np.uint32))
+    ends = np.arange(threads, dtype=np.uint32)[::37]
+    totals = np.zeros_like(ends)
+    for _ in range(hops):
+        totals, ends = totals + ends, successors[ends]
 
     def arguments():
         join.over(links)(pool := lw.empty(links, Link), successors)
         return pool, hops, lw.zeros(threads, u32)
 
-    def verify(out):
-        at = np.arange(threads, dtype=np.uint32)[::37]
-        totals = np.zeros_like(at)
-        for _ in range(hops):
-            totals, at = totals + at, successors[at]
-        np.testing.assert_array_equal(out[::37], totals)
-
-    title = f"{threads:,} chases of {hops:,} hops in {links * 16 / 2**20:g} MiB"
-    return Case(title, chase, {"workgroup": 256}, arguments, verify, {"cuda": 0.9, "vulkan": 0.8})
+    for function, verb, expected in (follow, "Follow", ends), (add_up, "Add up", totals):
+        title = f"{verb} {threads:,} lists of {hops:,} in {links * 16 / 2**20:g} MiB"
+        verify = lambda out, expected=expected: np.testing.assert_array_equal(out[::37], expected)  # noqa: E731
+        yield Case(title, function, {"workgroup": 256}, arguments, verify, {"cuda": 0.9, "vulkan": 0.8})
 
 
 def walking(bodies):
@@ -258,10 +265,13 @@ def main():
     devices = sorted(map(lw.device, options.device), key=lambda device: device.name != "cuda")
     tables = {device: Table("Pointers and recursion", device) for device in devices}
     if options.small:
-        clusters, cases = [barnes_hut.plummer(n) for n in (500, 1000)], [chasing(4096, 256, 9), placing(8, 2)]
+        clusters, cases = (
+            [barnes_hut.plummer(n) for n in (500, 1000)],
+            [*chasing(4096, 256, 9), placing(8, 2)],
+        )
     else:
         clusters = [barnes_hut.plummer(n) for n in options.bodies]
-        cases = [chasing(2**24, 2**18, 256), chasing(2**18, 2**18, 1024), chasing(2**12, 256, 50_000)]
+        cases = [*chasing(2**24, 2**18, 256), *chasing(2**18, 2**18, 1024), *chasing(2**12, 256, 20_000)]
         cases.append(placing(15, 6))
     try:
         for case in (*cases, walking(clusters[0][0])):
