@@ -26,18 +26,18 @@ _NEVER_BORROWED = (Resident, np.ndarray, np.generic, int, float, type)
 
 def borrow_all(arguments: tuple[object, ...]) -> tuple[object, ...]:
     near = [argument._view.executor for argument in arguments if isinstance(argument, Resident)]
-    results = list(arguments)
-    for position, argument in enumerate(arguments):
-        if (borrower := _borrower(type(argument))) and (view := borrower(argument, near)):
+    results: list[Any] = list(arguments)
+    for position, argument in enumerate(results):
+        if (borrower := _borrower(argument.__class__)) and (view := borrower(argument, near)):
             near.append(view.executor)
             as_numpy = view.executor.backend.device == "cpu" and _is_checking(near)
             results[position] = numpy_at(view, view.address) if as_numpy else Resident(view)
     return tuple(results)
 
 
-def borrow(array: object, near: Sequence[Executor]) -> View | None:
+def borrow(array: Any, near: Sequence[Executor]) -> View | None:
     """None if it is no array of another library. `near` picks among one device's options."""
-    borrower = _borrower(type(array))
+    borrower = _borrower(array.__class__)
     return borrower(array, near) if borrower else None
 
 
