@@ -1,11 +1,11 @@
 """Every op that the SPIR-V emitter claims, against its meaning in `ir.ops`, on the driver under test."""
 
-import dataclasses
 import struct
 
 import numpy as np
 import pytest
 from test_llvm_ops import COUNT, samples, signatures, specified
+from test_vulkan import with_traits
 
 from lanewise.dtypes import BOOL, I32, from_numpy
 from lanewise.emit import spirv
@@ -76,8 +76,7 @@ def may_flush(data, target):
 def test_ops_mean_what_the_table_says(device, traits):
     if device.runtime.target.name != "spirv":
         pytest.skip("not Vulkan")
-    target, rng, wrong = device.runtime.target, np.random.default_rng(1), []
-    target = dataclasses.replace(target, traits=target.traits.union(traits))
+    target, rng, wrong = with_traits(device, *traits)._executor.target, np.random.default_rng(1), []
     for name in EXACT_OPS:
         cases = [
             ([samples(type, position, rng) for position, type in enumerate(types)], result)

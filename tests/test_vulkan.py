@@ -28,6 +28,8 @@ def vulkan(device):
 def with_traits(device, *traits):
     """The same driver, taken to have these faults too."""
     executor = device._executor
+    if "word_pairs" in traits and "sixteen_lanes" in executor.target.traits:
+        pytest.skip("this driver crashes on pairs of words, which it never needs")
     other = lw.Device(device.name, executor.backend, device.runtime, {})
     other._executor.target = dataclasses.replace(executor.target, traits=executor.target.traits | {*traits})
     return other
