@@ -19,7 +19,6 @@ from lanewise.algorithms.tiles import (
     absorb,
     combine_parts,
     in_batches,
-    load_rows,
     load_run,
     part_size,
     part_start,
@@ -144,8 +143,10 @@ def _compact_kernel(
     start, whole = part_start(tile, subgroup.id(), tiling), len(x) - tile * tiling.size >= tiling.size
     seen = prefetch(x, tile, tiling)
     if tiling.home == "registers":
-        loaded = load_rows(load, run_starts(start, tiling.rows, tiling.run), tiling.run, whole)
-        first = find_start(subgroup.sum(sum([lw.popcount(bits) for _, bits in loaded])))
+        runs, masks = _hold(load, start, True, tiling) if whole else _hold(load, start, False, tiling)
+        first = find_start(subgroup.sum(sum([lw.popcount(mask) for mask in masks])))
+        each, ones = 32 // tiling.run, (1 << tiling.run) - 1
+        loaded = [(run, masks[k // each] >> k % each * tiling.run & ones) for k, run in enumerate(runs)]
         width = subgroup.size() * tiling.run
         batch = min(
             max(tiling.counters // (tiling.size // tiling.rows * len(to_words(zero(element)))), 1),
@@ -170,6 +171,15 @@ def _compact_kernel(
         in_batches(stage, whole, tiling)
         send(staged, start, find_start(counted[()]), counted[()])
     absorb(seen, states)
+
+
+def _hold(load: Any, start: int, whole: bool, tiling: Tiling) -> Any:
+    """A lane's runs, and their flags in as few registers as will hold them."""
+    rows = [load(first, tiling.run, whole) for first in run_starts(start, tiling.rows, tiling.run)]
+    each = 32 // tiling.run
+    groups = [rows[first : first + each] for first in range(0, len(rows), each)]
+    masks = [sum([bits << k * tiling.run for k, (_, bits) in enumerate(group)]) for group in groups]
+    return tuple([run for run, _ in rows]), tuple(masks)
 
 
 def _pack(rows: Any, places: Any, staged: Array[Any], count: int, indices: bool) -> int:

@@ -28,6 +28,7 @@ from lanewise.algorithms.tiles import (
     load_run,
     part_size,
     part_start,
+    prefetch,
     rolled,
 )
 from lanewise.algorithms.tuning import Tiling
@@ -122,6 +123,8 @@ def _reduce_by_key_kernel(
     staged_keys = lw.shared(keys.dtype, (subgroup.count(), capacity))[subgroup.id()]
     staged_totals = lw.shared(values.dtype, (subgroup.count(), capacity))[subgroup.id()]
     tile = lw.workgroup.id()
+    prefetch(keys, tile, tiling)
+    prefetch(values, tile, tiling)
     start, whole = part_start(tile, subgroup.id(), tiling), len(keys) - tile * tiling.size >= tiling.size
     starts_with_head = load(start, 1, False)[1][0][0] != 0
     part = fold_part(start, True, stage) if whole else fold_part(start, False, stage)

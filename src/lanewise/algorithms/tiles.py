@@ -75,30 +75,35 @@ def store_i64(out: Array[u32], index: int, value: Any) -> None:
 
 
 def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> Any:
-    """Starts a later tile on its way to the cache.
+    """Starts a later tile on its way to the cache, and gives what must later be passed to `absorb`.
 
-    That keeps memory busy while workgroups wait, and their own loads then take equally long, so they wait less.
+    That keeps memory busy while workgroups wait. Their own loads then take equally long, so they wait less.
     """
-    itemsize = np.dtype(x.dtype).itemsize
-    if tiling.ahead:
-        start = (tile + tiling.ahead * 1024 // (tiling.size * itemsize)) * tiling.size
-        step, seen = max(tiling.touch // itemsize, 1), ()
-        if lw.target.name != "cuda":
-            start = min(start, len(x) - tiling.size)
-            for first in lw.unroll(range(0, tiling.size, step * tiling.threads)):
-                seen += (lw.atomic.load(x[u32(start + min(first + lw.local_id() * step, tiling.size - 1))]),)
-            return seen
-        if start <= len(x) - tiling.size:
-            for first in lw.unroll(range(0, tiling.size, step * tiling.threads)):
-                if (offset := first + lw.local_id() * step) < tiling.size:
-                    lw.prefetch(x[start + offset])
-    return ()
+    dtype = np.dtype(x.dtype)
+    by_hint = lw.target.name == "cuda"
+    if not tiling.ahead or not (by_hint or (dtype.itemsize == 4 and not dtype.names)):
+        return ()
+    later, step = (
+        tile + tiling.ahead * 1024 // (tiling.size * dtype.itemsize),
+        max(tiling.touch // dtype.itemsize, 1),
+    )
+    offsets = [first + lw.local_id() * step for first in range(0, tiling.size, step * tiling.threads)]
+    if later >= len(x) // tiling.size:
+        return () if by_hint else (u32(0),) * len(offsets)
+    indices = [later * tiling.size + min(offset, tiling.size - 1) for offset in offsets]
+    if by_hint:
+        for index, offset in zip(indices, offsets, strict=True):
+            if offset < tiling.size:
+                lw.prefetch(x[index])
+        return ()
+    # Where there is no instruction for it: loads, atomic so that the driver does not put them off.
+    return tuple([lw.bitcast(lw.atomic.load(x[index]), u32) for index in indices])
 
 
-def absorb(seen: Any, states: Array[Any]) -> None:
-    if seen:
-        if sum([u32(v) for v in seen]) == 0x9E3779B9 and len(states) == 0:
-            states[0] = 0
+def absorb(fetched: Any, states: Array[Any]) -> None:
+    """Seems to use what `prefetch` loaded, or the driver would drop the loads. There are always states."""
+    if fetched and sum(fetched) == 1 and len(states) == 0:
+        states[0] = 0
 
 
 def fold(values: Any, op: Any) -> Any:

@@ -37,11 +37,11 @@ class Tuning(NamedTuple):
 
 
 _CUDA = {
-    "scan": Tuning(256, 44, home="shared", ahead=3072, occupancy=5),
+    "scan": Tuning(256, 44, home="shared", ahead=2048, occupancy=5),
     "segmented_scan": Tuning(256, 48, occupancy=2),
     "reduce": Tuning(256, 16, waves=64),
-    "select": Tuning(256, 44, home="shared", ahead=3072, occupancy=5),
-    "reduce_by_key": Tuning(256, 128, 32, "cache", counters=8192, occupancy=6),
+    "select": Tuning(256, 44, home="shared", ahead=2048, occupancy=5),
+    "reduce_by_key": Tuning(256, 128, 32, "cache", counters=12000, occupancy=4),
     "histogram": Tuning(1024, 16, waves=2, counters=8192, occupancy=2),
     "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
     "sort_by_key": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
@@ -50,19 +50,24 @@ _CUDA = {
 # NVIDIA's driver gives a whole multiprocessor about 50 KiB of shared memory, a fifth of what CUDA does.
 _SPIRV = _CUDA | {
     "scan": Tuning(256, 48),
-    "select": Tuning(256, 48, counters=2048),
+    "select": Tuning(256, 32, counters=2048),
     "reduce_by_key": Tuning(256, 64, 16, "cache", counters=2048),
     "histogram": Tuning(1024, 16, waves=2, counters=8192),
     "sort": Tuning(256, 36, 0, "shared", lookahead=4),
-    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4),
+    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, ahead=2048, touch=64),
 }
+
+
+def _without_prefetch(rows: dict[str, Tuning]) -> dict[str, Tuning]:
+    return {algorithm: row._replace(ahead=0) for algorithm, row in rows.items()}
+
 
 TABLE: dict[str, dict[str, Tuning]] = {
     "cuda": _CUDA,
     "spirv": _SPIRV,
-    "wgsl": _SPIRV | {"scan": _SPIRV["scan"]._replace(words=80)},
-    "hlsl": dict(_SPIRV),
-    "opencl": {name: row._replace(ahead=0) for name, row in _CUDA.items()},
+    "wgsl": _without_prefetch(_SPIRV) | {"scan": Tuning(256, 80)},
+    "hlsl": _without_prefetch(_SPIRV),
+    "opencl": _without_prefetch(_CUDA),
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "segmented_scan": Tuning(1, 1024, 0, "cache", patience=4096),
