@@ -42,6 +42,7 @@ _NEED_A_HIDDEN_ZERO = {
     "counts_paths",
     "folds_zero",
     "tests_bits_as_floats",
+    "sixteen_lanes",
 }
 
 
@@ -190,11 +191,19 @@ class Function:
 
     def _value(self, value: Value) -> Id:
         if isinstance(value, Const):
-            if value.type.is_float and value == Const(value.type, 0.0) and self._has("folds_zero"):
-                # Old lavapipe takes `x * 0` for zero and `x + 0` for x, whatever it is told.
-                return self._module.op(Op.ConvertUToF, value.type, self._zero)
-            return self._module.constant(value.type, value.value)
+            return self._constant(value)
         return self._arguments[value.source] if isinstance(value, Param) else self._values[value]
+
+    def _constant(self, constant: Const) -> Id:
+        module, type = self._module, constant.type
+        if type.is_float and constant == Const(type, 0.0) and self._has("folds_zero"):
+            # Old lavapipe takes `x * 0` for zero and `x + 0` for x, whatever it is told.
+            return module.op(Op.ConvertUToF, type, self._zero)
+        known = module.constant(type, constant.value)
+        if type.is_integer and type.bits == 64 and self._has("sixteen_lanes"):
+            # Or Mesa sees that `high << 32 | low` joins two words, which then crashes it.
+            return module.op(Op.IAdd, type, known, module.op(Op.UConvert, type, self._zero))
+        return known
 
     def _has(self, trait: str) -> bool:
         return trait in self._target.traits
