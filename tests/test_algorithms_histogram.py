@@ -3,7 +3,7 @@ import pytest
 from library import lengths, needs, random_array, same, thorough
 
 import lanewise as lw
-from lanewise.algorithms import histogram
+from lanewise.algorithms import histogram, reduce
 
 
 @pytest.fixture
@@ -101,3 +101,11 @@ def test_bools_and_ranges_that_hold_nothing(device):
 def test_bad_bins(bins, range, error):
     with lw.device("cpu"), pytest.raises(error, match=r"bins|range"):
         histogram(np.zeros(3, np.float32), bins, range)
+
+
+def test_the_range_may_come_from_reductions():
+    x = lw.asarray(np.arange(10, dtype=np.int32), device="cpu")
+    ends = reduce(x, min), reduce(x, max)
+    assert histogram(x, 3, ends).numpy().tolist() == [3, 3, 4]
+    with pytest.raises(ValueError, match="finite"):
+        histogram(x, 3, (0, 10**400))

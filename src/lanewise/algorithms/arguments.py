@@ -60,6 +60,7 @@ def like(given: AnyArray, result: lw.DeviceArray) -> AnyArray:
     if not isinstance(given, np.ndarray):
         return result
     if result.device.runtime.shares_host_memory and result.nbytes > _COPIED_BYTES:
+        result.device.synchronize()  # Raises any fault.
         return numpy_at(result._view, result.address)
     return result.numpy()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,18 @@ def _check(bins: Any, range: Any) -> tuple[int, Any, Any]:
     if not 0 < int(bins) <= MAX_BINS:
         raise ValueError(f"`bins` must be from 1 to {MAX_BINS:,}, not {bins:,}")
     ends = tuple(range) if isinstance(range, tuple | list) or np.ndim(range) == 1 else ()
+    ends = tuple(np.asarray(end)[()] if getattr(end, "shape", None) == () else end for end in ends)
     if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends):
         raise TypeError(f"`range` must be two numbers, not {range!r}")
-    if not (all(map(math.isfinite, ends)) and ends[0] <= ends[1]):
+    if not (all(map(_is_finite, ends)) and ends[0] <= ends[1]):
         raise ValueError(f"`range` must be finite, and its lower end first, not {range!r}")
     # NumPy takes no integer past 64 bits, and 2**64 is the natural end for `u64`.
     low, high = (float(end) if isinstance(end, int) and not -(2**63) <= end < 2**64 else end for end in ends)
     return int(bins), low, high
+
+
+def _is_finite(end: Any) -> bool:
+    return abs(end) <= sys.float_info.max if isinstance(end, int) else math.isfinite(end)
 
 
 def _histogram_kernel(

@@ -35,4 +35,6 @@ def _apply(op: Any, a: Any, b: Any) -> Any:
     if op is max and isinstance(a, float):
         return b if a < b or b != b else a
     result = op(a, b)
+    if isinstance(result, float) and isinstance(a, int):
+        lw.local(type(a), 1)[0] = result  # Refused when compiling, where a cast would silently truncate.
     return type(a)(result) if isinstance(a, int | float) else result

@@ -9,7 +9,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import Array, Const, subgroup
-from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms import arguments, fallible, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.operators import closed, commutes
 from lanewise.algorithms.scan import Operator
@@ -29,6 +29,8 @@ def reduce(x: AnyArray, op: Operator = operator.add, initial: Any = None) -> Any
             raise ValueError("reducing an empty array needs `initial`, unless `op` is operator.add")
         total = lw.asarray(np.zeros((), dtype) if initial is None else np.asarray(initial), device=device)
         return arguments.like(x, total)
+    if fallible.op_can_fault(op, source):
+        return arguments.like(x, fallible.reduce(source, op, initial))
 
     tiling = tuning.tiling("reduce", device, dtype.itemsize)
     kernel, constants = tuning.kernel(_reduce_kernel, tiling), (op, commutes(op, dtype), tiling)

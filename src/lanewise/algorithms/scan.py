@@ -10,12 +10,13 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import Array, Const, u32
-from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms import arguments, fallible, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.lookback import Tree, borrow_states, publish_own
 from lanewise.algorithms.operators import by_segment, closed, commutes
+from lanewise.algorithms.prefetching import absorb, prefetch
 from lanewise.algorithms.tile_scan import Stream, scan_tile, tile_total
-from lanewise.algorithms.tiles import absorb, load_run, prefetch, store_run
+from lanewise.algorithms.tiles import load_run, store_run
 from lanewise.algorithms.tuning import Tiling
 from lanewise.algorithms.words import count_words, zero
 
@@ -50,7 +51,9 @@ def segmented_scan(x: AnyArray, heads: AnyArray, op: Operator = operator.add) ->
         raise TypeError(f"`heads` must hold bools or integers, not {flags.dtype}")
     (length,), dtype, device = source.shape, source.dtype, source.device
     result = lw.empty(length, dtype, device)
-    if length:
+    if length and fallible.op_can_fault(op, source):
+        fallible.scan(source, flags, result, op)
+    elif length:
         words = count_words(dtype) + 1
         tiling = tuning.tiling("segmented_scan", device, dtype.itemsize, 4 * words)
         tiles = -(-length // tiling.size)
@@ -73,7 +76,9 @@ def _scan(given: Any, x: lw.DeviceArray, op: Operator, initial: Any, out: Any) -
         if length and arguments.overlap(x, result):
             in_place = (arguments.extent(x), x.strides) == (arguments.extent(result), result.strides)
             x = x if in_place else arguments.copy(x)
-    if length:
+    if length and fallible.op_can_fault(op, x):
+        fallible.scan(x, None, result, op, initial)
+    elif length:
         tiling = tuning.tiling("scan", device, dtype.itemsize, 4 * count_words(dtype))
         tiles = -(-length // tiling.size)
         states, epoch = borrow_states(tiles, count_words(dtype), device)
