@@ -8,6 +8,7 @@ import sys
 import pytest
 from sample_kernels import KERNELS, array, reverse_quads
 
+import lanewise as lw
 from lanewise import f32
 
 
@@ -25,6 +26,20 @@ def test_kernels_compile(name, arch, subgroup_size):
 
 def test_vectors_move_16_bytes_at_a_time():
     assert reverse_quads.compile("cuda", array(f32, (64, 4))).source.count("*(Pack<f32, 4>*)") == 2
+
+
+def test_only_a_walk_over_a_tile_is_unrolled_further():
+    @lw.kernel(checked=False)
+    def sums(x: lw.Array[f32]):
+        tile, total = lw.shared(f32, 256), 0.0
+        for k in range(256):
+            tile[k] = x[k]
+        for k in range(256):
+            total += tile[k]
+        x[0] = total
+
+    before, after = sums.compile("cuda", array(f32)).source.split("#pragma unroll 32")
+    assert before.count("for (;;)") == after.count("for (;;)") == 1
 
 
 def test_keywords_and_quotes_in_names_compile(tmp_path):

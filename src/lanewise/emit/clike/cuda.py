@@ -5,11 +5,14 @@ NVRTC does no type-based alias analysis, so arguments of different types may ove
 
 from __future__ import annotations
 
+import itertools
+
 from lanewise.emit.clike import cuda_atomics
 from lanewise.emit.clike.cpp import ENTRY, Cpp, check_arguments
 from lanewise.emit.clike.cuda_ops import TABLE
 from lanewise.emit.clike.printer import check_size
-from lanewise.ir.nodes import Access, Instr, Kernel, Native, Sync, VarAccess
+from lanewise.ir.nodes import Access, Instr, Kernel, Loop, Native, Sync, VarAccess
+from lanewise.ir.walk import walk
 from lanewise.layout import Code, Layout
 from lanewise.machine import Target
 
@@ -20,6 +23,7 @@ STATIC_SHARED_BYTES = 48 * 1024
 _MAX_ARGUMENT_BYTES = 32764
 _MAX_LOCAL_BYTES = 500 * 1024
 """A thread has 512 KiB, and spilled registers need some."""
+_MAX_UNROLLED_BODY = 48
 
 # The passes have made sure that the whole group is there.
 _COLLECTIVES = {
@@ -52,6 +56,13 @@ def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
     return Code(_Cuda(kernel, layout, target).source(), None)
 
 
+def _walks_a_tile(loop: Loop) -> bool:
+    body = list(itertools.islice(walk(loop.body), _MAX_UNROLLED_BODY + 1))
+    effects = [each for each in body if isinstance(each, Access | Sync | Native | Loop)]
+    reads = [e for e in effects if isinstance(e, Access) and e.op == "load" and e.memory.space == "shared"]
+    return loop.trips == "constant" and len(body) <= _MAX_UNROLLED_BODY and 0 < len(reads) == len(effects)
+
+
 class _Cuda(Cpp):
     table = TABLE
     # A plain cast would give a generic pointer, and each access would test which memory it points to.
@@ -68,6 +79,12 @@ class _Cuda(Cpp):
             f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(const Arguments args) {{',
             f"  __builtin_assume(threadIdx.x < {threads});",
         ]
+
+    def unrolling(self, loop: Loop) -> str:
+        """NVRTC stops at 8, too few to hide the wait for shared memory when a short loop walks a tile."""
+        if not loop.label.rolled and _walks_a_tile(loop):
+            return "#pragma unroll 32"
+        return super().unrolling(loop)
 
     def atomic(self, access: Access) -> str:
         return cuda_atomics.define(access, self.helpers)

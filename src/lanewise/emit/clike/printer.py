@@ -116,6 +116,10 @@ class Dialect(ABC):
         """A template to put round what a branch tests."""
         return None
 
+    def unrolling(self, loop: Loop) -> str:
+        """A line to put before a loop, if any."""
+        return self.rolled if loop.label.rolled else ""
+
     def native(self, instr: Native) -> str:
         """The template of a call to the user's code."""
         parameters = ", ".join(
@@ -260,8 +264,8 @@ class _Printer:
 
     def _loop(self, loop: Loop) -> None:
         self._loops.append(loop.label)
-        if loop.label.rolled and self.dialect.rolled:
-            self._write(self.dialect.rolled)
+        if advice := self.dialect.unrolling(loop):
+            self._write(advice)
         with self._indented(self.dialect.loop, loop.span):
             if loop.trips == "unknown" and self.dialect.progress:
                 self._write(self.dialect.progress)
