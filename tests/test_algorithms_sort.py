@@ -3,7 +3,7 @@ import pytest
 from library import lengths, needs, random_array, same, thorough
 
 import lanewise as lw
-from lanewise.algorithms import argsort, arguments, sort, sort_by_key, sort_pass, tuning
+from lanewise.algorithms import argsort, arguments, ranking, sort, sort_by_key, tuning
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def claim_backwards(counters, digit):
 @pytest.mark.parametrize("algorithm", ["sort", "sort_by_key"])
 def test_lanes_may_be_served_in_any_order(device, rng, monkeypatch, algorithm):
     thorough(device)
-    monkeypatch.setattr(sort_pass, "claim", claim_backwards)
+    monkeypatch.setattr(ranking, "claim", claim_backwards)
     # A tuning of its own, so that the kernel is compiled anew.
     with tuning.override(device, algorithm, words=2, patience=7):
         x = random_array(rng, np.uint16, 301) | 0x7CFC

@@ -40,7 +40,10 @@ def test_bad_hints():
         for k in lw.unroll(range(2), x[0] > 0):
             x[k] = 0
 
-    for kernel, words in [(prefetches_a_value, "place in device memory"), (unrolls_perhaps, "when compiling")]:
+    for kernel, words in [
+        (prefetches_a_value, "place in device memory"),
+        (unrolls_perhaps, "when compiling"),
+    ]:
         with pytest.raises(lw.CompileError, match=words):
             kernel.compile("llvm", np.zeros(4, np.int32))
     with pytest.raises(ValueError, match="occupancy"):

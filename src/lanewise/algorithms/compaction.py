@@ -10,19 +10,18 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import Array, Const, subgroup, u32
-from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms import arguments, fallible, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
 from lanewise.algorithms.packing import rank_rows, report_count, spread
+from lanewise.algorithms.prefetching import absorb, prefetch
 from lanewise.algorithms.tiles import (
-    absorb,
     combine_parts,
     in_batches,
     load_run,
     part_size,
     part_start,
-    prefetch,
     rolled,
     run_starts,
     store_i64,
@@ -77,6 +76,8 @@ def _compact(
     (length,), device = x.shape, x.device
     if not length:
         return lambda: 0
+    if predicate is not None:
+        fallible.try_predicate(predicate, x)
     tiling = tuning.tiling("select", device, x.dtype.itemsize, 4 * count_words(x.dtype))
     tiles, counter = -(-length // tiling.size), arguments.counter(length)
     states, epoch = borrow_states(tiles, count_words(counter), device)
@@ -183,7 +184,7 @@ def _hold(load: Any, start: int, whole: bool, tiling: Tiling) -> Any:
 
 
 def _pack(rows: Any, places: Any, staged: Array[Any], count: int, indices: bool) -> int:
-    """Puts what is kept after the `count` at the front of `staged`, and the rest at its back. Gives the count.
+    """Puts what is kept after the `count` at the front of `staged`, and the rest at its back. Gives the sum.
 
     Storing the rest even where nobody wants it spares a branch for each element.
     """

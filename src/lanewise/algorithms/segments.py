@@ -12,12 +12,13 @@ from typing import Any
 
 import lanewise as lw
 from lanewise import Array, Const, subgroup, u32
-from lanewise.algorithms import arguments, tuning
+from lanewise.algorithms import arguments, fallible, tuning
 from lanewise.algorithms.arguments import AnyArray
 from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
 from lanewise.algorithms.operators import by_segment, closed
 from lanewise.algorithms.packing import report_count, spread
+from lanewise.algorithms.prefetching import prefetch
 from lanewise.algorithms.scan import Operator
 from lanewise.algorithms.tiles import (
     combine_parts,
@@ -28,7 +29,6 @@ from lanewise.algorithms.tiles import (
     load_run,
     part_size,
     part_start,
-    prefetch,
     rolled,
 )
 from lanewise.algorithms.tuning import Tiling
@@ -43,6 +43,8 @@ def reduce_by_key(keys: AnyArray, values: AnyArray, op: Operator = operator.add)
     (length,), device = source.shape, source.device
     firsts, totals = lw.empty(length, source.dtype, device), lw.empty(length, summands.dtype, device)
     if length:
+        if fallible.op_can_fault(op, summands):
+            summands, op = fallible.scan_by_key(source, summands, op), fallible.later
         itemsize, words = max(source.dtype.itemsize, summands.dtype.itemsize), count_words(summands.dtype)
         tiling = tuning.tiling("reduce_by_key", device, itemsize, 4 * (count_words(source.dtype) + words))
         tiles, counter = length // tiling.size + 1, arguments.counter(length + 1)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import lanewise as lw
 from lanewise import Array, subgroup, u32
 from lanewise.algorithms.tuning import Tiling
@@ -34,7 +32,7 @@ def run_starts(start: int, rows: int, run: int) -> Any:
 def in_batches(visit: Any, whole: bool, tiling: Tiling) -> None:
     """Calls `visit(offsets, whole)` with where this lane's runs start in its part.
 
-    A whole tile's come all at once, so that their loads are in flight together. The last tile's come one by one.
+    A whole tile's come all at once, so that their loads are in flight together. Others come one by one.
     """
     if tiling.home != "cache" and whole:
         visit(run_starts(0, tiling.rows, tiling.run), True)
@@ -72,38 +70,6 @@ def store_run(out: Array[Any], start: int, values: Any, whole: bool) -> None:
 def store_i64(out: Array[u32], index: int, value: Any) -> None:
     """Into an `i64` array that is viewed as words, since not every device has the type."""
     lw.store_vector(out, 2 * index, (u32(value), u32(value >> 32)))
-
-
-def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> Any:
-    """Starts a later tile on its way to the cache, and gives what must later be passed to `absorb`.
-
-    That keeps memory busy while workgroups wait. Their own loads then take equally long, so they wait less.
-    """
-    dtype = np.dtype(x.dtype)
-    by_hint = lw.target.name == "cuda"
-    if not tiling.ahead or not (by_hint or (dtype.itemsize == 4 and not dtype.names)):
-        return ()
-    later, step = (
-        tile + tiling.ahead * 1024 // (tiling.size * dtype.itemsize),
-        max(tiling.touch // dtype.itemsize, 1),
-    )
-    offsets = [first + lw.local_id() * step for first in range(0, tiling.size, step * tiling.threads)]
-    if later >= len(x) // tiling.size:
-        return () if by_hint else (u32(0),) * len(offsets)
-    indices = [later * tiling.size + min(offset, tiling.size - 1) for offset in offsets]
-    if by_hint:
-        for index, offset in zip(indices, offsets, strict=True):
-            if offset < tiling.size:
-                lw.prefetch(x[index])
-        return ()
-    # Where there is no instruction for it: loads, atomic so that the driver does not put them off.
-    return tuple([lw.bitcast(lw.atomic.load(x[index]), u32) for index in indices])
-
-
-def absorb(fetched: Any, states: Array[Any]) -> None:
-    """Seems to use what `prefetch` loaded, or the driver would drop the loads. There are always states."""
-    if fetched and sum(fetched) == 1 and len(states) == 0:
-        states[0] = 0
 
 
 def fold(values: Any, op: Any) -> Any:
