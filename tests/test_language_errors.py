@@ -16,6 +16,10 @@ import math, random, numpy as np, lanewise as lw
 @lw.struct
 class S:
     v: i32
+@lw.struct
+class Doubled:
+    v: i32
+    def __init__(self, v): self.v = 2 * v
 def generator():
     yield 1
 TABLE = np.arange(4)
@@ -52,6 +56,9 @@ REFUSED = {
     "a, b = 1, 2, 3": "cannot unpack 3 values into 2",
     "t = (1, 2); t[0] = 3": "cannot change a tuple",
     "t = [1]; t.append(2)": "cannot change a list",
+    "t = [1]; t += [2]": "cannot change a list",
+    "x[i] = (i, 1).index(1)": "cannot call `index` here",
+    "x[i] = Doubled(i).v": "has its own __init__",
     "d = {i: 1}": "cannot build a dict",
     "y[i] = 1j": "no complex numbers",
     "y[i] = np.sum(y)": "cannot call `sum`",
@@ -93,7 +100,7 @@ REFUSED = {
 def test_refused(tmp_path, body, message):
     with pytest.raises(lw.CompileError, match=re.escape(message)) as raised:
         compile_body(tmp_path, body)
-    assert re.search(r"module\d+\.py:12, in k\n   \| .*\n   \| +\^+ \w", str(raised.value).replace("`", ""))
+    assert re.search(r"module\d+\.py:16, in k\n   \| .*\n   \| +\^+ \w", str(raised.value).replace("`", ""))
 
 
 def test_the_caret_and_the_chain_of_calls(tmp_path):
@@ -101,10 +108,10 @@ def test_the_caret_and_the_chain_of_calls(tmp_path):
         compile_body(tmp_path, "def mean(größe):\n\tx[i] = größe / 9\nmean(y[i])".replace("\t", "    "))
     assert re.sub(r"\S+\.py", "FILE", str(raised.value)) == (
         "cannot store f32 in Array[i32]\n"
-        "  --> FILE:13, in mean\n"
+        "  --> FILE:17, in mean\n"
         "   |         x[i] = größe / 9\n"
         "   |                ^^^^^^^^^ convert it: i32(...)\n"
-        "  called from FILE:14, in k"
+        "  called from FILE:18, in k"
     )
 
 

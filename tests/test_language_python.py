@@ -181,6 +181,34 @@ def never_falls_off(a, b):
     assert False  # noqa: B011
 
 
+class Pair(NamedTuple):
+    key: int
+    value: int
+
+    @property
+    def is_level(self):
+        return self.key == self.value
+
+    def __lt__(self, other):
+        return self.value < other.value
+
+    def __bool__(self):
+        return self.value != 0
+
+
+def methods_of_named_tuples(a, b):
+    return Pair(a, b).is_level, Pair(a, b) < Pair(b, a), Pair(0, 1) < Pair(a, b), not Pair(a, b)
+
+
+def ranges_as_values(a, b):
+    return bool(range(a, b)), not range(a, 0, -2), a in range(b), a in range(2**31 - 1, -9, -3), a in range(0)
+
+
+def integers_against_float_literals(a, b):
+    n = 10**9 + a
+    return n <= 1e9, n < 1e9, n == 1e9, 1e9 < n, b < 1.5, b <= -0.5, b > -1.5, b >= 1.5, b != 0.5  # noqa: SIM300
+
+
 def bools_count(a, b):
     return (a > 0) + (b > 0), -(a > b), (a > 0) & (b > 0), (a > 0) * 5
 
@@ -192,6 +220,7 @@ def bools_count(a, b):
         loop_else, break_in_else_leaves_the_outer_loop, return_from_while_true, swaps, extremes,
         powers_and_bits, rounding, tables, comprehensions, zips, closures, functions_as_values,
         named_tuples_and_walrus, a_name_used_for_two_things, bools_count, counting, never_falls_off,
+        methods_of_named_tuples, ranges_as_values, integers_against_float_literals,
     ],
 )  # fmt: skip
 def test_agrees_with_cpython(device, function):
@@ -282,6 +311,7 @@ def asserts(a):
         (lambda a: 3 << a, 30, OverflowError, "overflows"),
         (lambda a: int(a * 1e9), 3, OverflowError, "convert"),
         (lambda a: lw.u32(1) + a, -1, OverflowError, "-1 does not fit u32"),
+        (lambda a: lw.u32(1) + lw.i8(a), -1, OverflowError, "-1 does not fit u32"),
         (lambda a: sum(range(0, 5, a)), 0, ValueError, "step"),
     ],
 )

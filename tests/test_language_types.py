@@ -1,5 +1,6 @@
 """Number types and how they mix, structs, vectors and array views."""
 
+import collections
 import math
 import operator
 
@@ -34,6 +35,7 @@ def all_pairs(a, b):
         (u32(2**32 - 1), i64(1), operator.add, i64, 2**32),
         (u32(3), 0, lambda a, _: a * 0xFFFFFFFF, u32, 2**32 - 3),
         (u64(1), i32(40), operator.lshift, u64, 2**40),
+        (u64(3), i32(-3), max, u64, 3),
         (u32(1), i64(32), operator.lshift, u32, 0),
         (u64(1), i32(40), lambda a, b: lw.ctz(a << b), i32, 40),
         (u32(1), u8(1), lambda a, b: lw.clz(a) * 100 + lw.clz(b), i32, 3107),
@@ -291,6 +293,51 @@ def test_compile_time_values(device):
         out = np.zeros(3, type)
         k.over(1)(out, 3, lambda x: x * 5)
         assert out.tolist() == [first, 5, 10]
+
+
+def test_objects_that_change_in_place_recompile(device):
+    def helper(scale=1):
+        return 3 * scale
+
+    def edited(scale=1):
+        return 4 * scale
+
+    queue = collections.deque()
+
+    @lw.kernel
+    def k(out):
+        out[0] = helper() + (len(queue) if queue else 0)
+
+    def result():
+        k.over(1)(out)
+        return out.item()
+
+    out = lw.zeros(1, i32)
+    assert [result(), result()] == [3, 3]
+    helper.__code__ = edited.__code__
+    assert [result(), result()] == [4, 4]
+    helper.__defaults__ = (10,)
+    assert result() == 40
+    for expected in (41, 42):
+        queue.append(None)
+        assert result() == expected
+
+
+def test_an_operator_in_place_is_the_structs_own(device):
+    @lw.struct
+    class Tally:
+        n: i32
+
+        def __iadd__(self, other):
+            self.n += 100 * other
+            return self
+
+    def f(a):
+        tally = Tally(1)
+        tally += a
+        return tally.n
+
+    assert on_ints(f, [2]) == [201]
 
 
 def test_ids_on_three_axes(device):

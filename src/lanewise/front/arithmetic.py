@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 
 from lanewise.dtypes import BOOL, INT, Scalar
@@ -122,6 +123,10 @@ def compare(cx: Context, name: str, a: object, b: object) -> Number:
     """Exact for integers, whatever their types."""
     if name in ("gt", "ge"):
         name, a, b = "lt" if name == "gt" else "le", b, a
+    if isinstance(b, float) and math.isfinite(b) and not numeric_kind(a).is_float:
+        b = _as_integer(b, name, upwards=name == "lt")
+    elif isinstance(a, float) and math.isfinite(a) and not numeric_kind(b).is_float:
+        a = _as_integer(a, name, upwards=name == "le")
     kinds = numeric_kind(a), numeric_kind(b)
     if any(kind.is_float for kind in kinds):
         type = float_for(*kinds)
@@ -138,6 +143,13 @@ def compare(cx: Context, name: str, a: object, b: object) -> Number:
             # It lies beyond all that the other can be, and zero is as good as any of those.
             return cx.number(BOOL, getattr(operator, name)(*((0, value) if side else (value, 0))))
     return boolean(_compare_integers(cx, name, cast(cx, a, types[0]).value, cast(cx, b, types[1]).value))
+
+
+def _as_integer(literal: float, name: str, upwards: bool) -> int | float:
+    """What compares with any integer as the literal does, so that `n <= 1e9` does not round `n`."""
+    if name in ("eq", "ne") and not literal.is_integer():
+        return math.nan
+    return math.ceil(literal) if upwards else math.floor(literal)
 
 
 def _compare_integers(cx: Context, name: str, x: Value, y: Value) -> Value:

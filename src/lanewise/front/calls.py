@@ -15,6 +15,7 @@ from lanewise.dtypes import Pointer, Scalar, Struct, Type, interchangeable
 from lanewise.errors import CompileError
 from lanewise.front import expressions, iterables, launches, members, names, native, recursion, statements
 from lanewise.front.branches import Exit, NeverReturns, region
+from lanewise.front.captures import Inquiry
 from lanewise.front.context import MAX_REENTRY, Context, Frame, PastLimit
 from lanewise.front.convert import cast, coerce, make_vector
 from lanewise.front.parameters import annotations_of, interpret
@@ -54,6 +55,15 @@ def run_now(function: Callable[..., object], /, *arguments: object, **keywords: 
         return function(*arguments, **keywords)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise CompileError(f"{type(error).__name__}: {error}", "Python would raise here") from None
+
+
+def ask(cx: Context, question: Callable[[Any], object], value: object) -> object:
+    """`bool` or `len` of a compile-time value. An object may answer otherwise at the next launch."""
+    answer = run_now(question, value)
+    can_change = hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")
+    if can_change and not isinstance(value, (*_IMMUTABLE, dict, type(None))):
+        cx.capture("attribute", Inquiry(question, value), "answer", answer)
+    return answer
 
 
 def call(
@@ -170,6 +180,10 @@ def _open_frame(
         if _is_library(callee):
             raise _not_callable(callee)
         definition, function, asked = definition_of(callee), callee, annotations_of(callee)
+        if not names.is_ours(callee):
+            # IPython's autoreload changes a function in place.
+            for name in ("__code__", "__defaults__") if callee.__defaults__ else ("__code__",):
+                cx.capture("attribute", callee, name, getattr(callee, name))
     frame = Frame(definition, function, definition.locals, cx.span, result=asked.get("return"))
     frame.parent = callee.frame if isinstance(callee, Closure) else None
     given = bind(definition.signature, definition.name, arguments, keywords)
@@ -240,8 +254,11 @@ def _construct_struct(
     cx: Context, struct: Struct, arguments: Sequence[object], keywords: Mapping[str, object]
 ) -> Record:
     declared = struct.declaration
-    if declared and hasattr(declared, "__post_init__"):
-        raise CompileError(f"a kernel cannot build a {struct}, which has a __post_init__", "use a function")
+    for name in ("__init__", "__post_init__"):
+        if declared and members.defines(declared, name):
+            raise CompileError(
+                f"a kernel cannot build a {struct}, which has its own {name}", "use a function"
+            )
     defaults = (
         {f.name: f.default for f in dataclasses.fields(declared)}
         if dataclasses.is_dataclass(declared)
@@ -284,7 +301,7 @@ def _is_library(function: FunctionType) -> bool:
 
 def _is_pure_method(method: BuiltinMethodType) -> bool:
     holder = method.__self__
-    return isinstance(holder, _IMMUTABLE) or (
+    return (isinstance(holder, _IMMUTABLE) and is_static(holder)) or (
         isinstance(holder, dict) and method.__name__ in ("get", "keys", "values", "items")
     )
 
@@ -294,7 +311,8 @@ def _not_callable(callee: object) -> CompileError:
     if not isinstance(name, str):
         return CompileError(f"cannot call {describe(callee)}", "call a function")
     if isinstance(getattr(callee, "__self__", None), list | tuple | dict):
-        return CompileError(f"a kernel cannot call `{name}` here", "use lw.local for a list that changes")
+        hint = "with run-time values, use a loop, or lw.local for what changes"
+        return CompileError(f"a kernel cannot call `{name}` here", hint)
     return CompileError(
         f"a kernel cannot call `{name}`", "use `math`, `operator`, or a function written in Python"
     )

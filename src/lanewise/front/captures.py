@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
@@ -39,6 +40,18 @@ class Capture:
             except ValueError:  # an emptied closure cell
                 return False
         return now is self.value or fingerprint(now) == fingerprint(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Inquiry:
+    """Makes a function of an object into an attribute, which can be captured."""
+
+    question: Callable[[Any], object]
+    subject: object
+
+    @property
+    def answer(self) -> object:
+        return self.question(self.subject)
 
 
 class _Identity:

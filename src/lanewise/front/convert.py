@@ -32,6 +32,7 @@ from lanewise.front.values import (
     Record,
     Reference,
     Vec,
+    View,
     Weak,
     default_type,
     describe,
@@ -72,7 +73,9 @@ def operand(cx: Context, value: object, type: Scalar) -> Number:
         value = cx.number(BOOL, value)
     if not isinstance(value, Number):
         return _literal(cx, value, type)
-    if value.type is INT and type.kind == "u":
+    counts_as_int = value.type is INT or (value.type.kind == "i" and value.type.bits < 32)
+    if counts_as_int and type.kind == "u":
+        value = _convert(cx, value, INT)
         _check_fit(cx, value, type)
     return _convert(cx, value, type)
 
@@ -113,6 +116,8 @@ def coerce(cx: Context, value: object, type: Type, where: str = "") -> object:
         case Struct(), Record() if interchangeable(value.type, type):
             pairs = zip(numbers_in(value), leaves(type), strict=True)
             return assemble(type, (Number(number.value, leaf) for number, (leaf, _) in pairs))
+        case _, View():
+            hint = "this is still an array: index every axis"
         case _:
             hint = f"{type} is needed here"
     raise CompileError(f"cannot store {describe(value)} in {where or type}", hint)

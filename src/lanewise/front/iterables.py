@@ -57,6 +57,7 @@ def each(
     source = indexed(cx, iterable)
     if source.unrolled or unroll:
         for index in _static_range(source):
+            cx.step()
             with cx.nested((node, index)):
                 visit(source.at(index), None)
             if not cx.alive:
@@ -103,7 +104,7 @@ def indexed(cx: Context, iterable: object) -> Indexed:
                 return iterable.items
             return indexed(cx, tuple(items(cx, replace(iterable, used=False))))
         case range(step=1):
-            return Indexed(iterable.start, iterable.stop, lambda index: index)
+            return Indexed(iterable.start, iterable.stop, itself)
         case range():
             return make_range(cx, iterable.start, iterable.stop, iterable.step)
         case View(shape=(length, *_)):
@@ -118,6 +119,11 @@ def indexed(cx: Context, iterable: object) -> Indexed:
     raise CompileError(f"cannot iterate over {describe(iterable)}", "use range(...), an array or a tuple")
 
 
+def itself(index: object) -> object:
+    """The `at` of a range whose step is one."""
+    return index
+
+
 def length(cx: Context, source: Indexed) -> object:
     if source.start == 0 and isinstance(source.stop, int):
         return max(source.stop, 0)
@@ -129,7 +135,7 @@ def make_range(cx: Context, start: object, stop: object, step: object) -> Indexe
         cast(cx, arithmetic.integer(cx, x, "range"), INT).value for x in (start, stop, step)
     )
     if stride == Const(cx.int, 1):
-        return Indexed(known(Number(first, INT)), known(Number(end, INT)), lambda index: index)
+        return Indexed(known(Number(first, INT)), known(Number(end, INT)), itself)
     cx.check(cx.op("ne", stride, 0), ValueError, "the step of a range cannot be zero")
     # Counting the items first keeps the last step from overflowing. A distance always fits unsigned.
     rises, unsigned = cx.op("lt", 0, stride), cx.int.unsigned

@@ -54,6 +54,10 @@ def attribute(cx: Context, base: object, name: str) -> object:
     base = pointers.follow(cx, base) if is_pointer(base) else base
     if isinstance(base, Launchable) and name == "over":
         return launches.Launch(base, exact=True)
+    if isinstance(base, tuple) and not is_static(base):
+        member = inspect.getattr_static(type(base), name, None)
+        if isinstance(member, property):
+            return _of_class(cx, base, type(base), name)
     if not isinstance(base, Dynamic):
         return names.static_attribute(cx, base, name)
     own = base.type if isinstance(base, Place) else type_of(base)
@@ -77,17 +81,17 @@ def attribute(cx: Context, base: object, name: str) -> object:
 
 
 def special_method(cx: Context, value: object, name: str) -> object:
-    """A struct's own `__add__` or the like, or None. Those that `dataclass` wrote have no source."""
-    declaration = value.type.declaration if isinstance(value, Record) else None
-    method = vars(declaration).get(name) if declaration else None
+    """A struct's or a named tuple's own `__add__` or the like, or None."""
+    is_named = isinstance(value, tuple) and hasattr(value, "_fields")
+    declaration = value.type.declaration if isinstance(value, Record) else type(value) if is_named else None
+    return _of_class(cx, value, declaration, name) if declaration and defines(declaration, name) else None
+
+
+def defines(declaration: type, name: str) -> bool:
+    """Whether the class has that method in its source. Those that `dataclass` wrote have none."""
+    method = inspect.getattr_static(declaration, name, None)
     function = method.function if isinstance(method, Func) else method
-    if (
-        not declaration
-        or not isinstance(function, FunctionType)
-        or function.__code__.co_filename == "<string>"
-    ):
-        return None
-    return _of_class(cx, value, declaration, name)
+    return isinstance(function, FunctionType) and function.__code__.co_filename != "<string>"
 
 
 def item(cx: Context, base: object, index: object) -> object:
@@ -172,7 +176,8 @@ def with_item(cx: Context, base: object, index: object, value: object) -> object
         changed[at] = value
         return tuple.__new__(type(base), changed)
     if not isinstance(base, Vec):
-        raise CompileError(f"cannot assign to an item of {describe(base)}", "use lw.local or lw.Vector")
+        hint = "pass it to the kernel if it is an array, or use lw.local"
+        raise CompileError(f"cannot assign to an item of {describe(base)}", hint)
     if isinstance(index, tuple) and index:
         inner = with_item(cx, item(cx, base, index[0]), index[1:], value) if index[1:] else value
         return with_item(cx, base, index[0], inner)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from lanewise.dtypes import BOOL, F64, INT, Pointer, interchangeable
+from lanewise.dtypes import BOOL, F64, I32, INT, U64, Pointer, interchangeable
 from lanewise.errors import CompileError
-from lanewise.front import arithmetic, calls, members, pointers
+from lanewise.front import arithmetic, calls, iterables, members, pointers
 from lanewise.front.context import MAX_TABLE, Context
 from lanewise.front.convert import as_number, cast, make_vector, numeric_kind, operand
 from lanewise.front.forms import select
@@ -41,15 +41,17 @@ _MAX_LITERAL_BITS = 1 << 16
 
 
 def truth(cx: Context, value: object) -> Value:
-    if isinstance(value, tuple | dict) or not isinstance(value, Dynamic):
-        return TRUE if calls.run_now(bool, value) else FALSE
+    for name in ("__bool__", "__len__"):
+        if method := members.special_method(cx, value, name):
+            return truth(cx, calls.call(cx, method, []))
+    if not isinstance(value, Dynamic):
+        return TRUE if calls.ask(cx, bool, value) else FALSE
     if is_pointer(value):
         return pointers.truth(cx, value)
     if kind := kind_of(value):
         return (cast(cx, value, BOOL) if kind is BOOL else arithmetic.compare(cx, "ne", value, 0)).value
-    for name in ("__bool__", "__len__"):
-        if method := members.special_method(cx, value, name):
-            return truth(cx, calls.call(cx, method, []))
+    if isinstance(value, iterables.Indexed):
+        return truth(cx, compare(cx, "lt", value.start, value.stop))
     if isinstance(value, View | Vec):
         raise CompileError(f"the truth of {describe(value)} is ambiguous", "use len(), any() or all()")
     return TRUE
@@ -60,10 +62,10 @@ def flag(value: Value) -> object:
 
 
 def unary(cx: Context, name: str, value: object) -> object:
-    if not isinstance(value, Dynamic):
-        return calls.run_now(getattr(operator, name), value)
     if method := members.special_method(cx, value, f"__{name}__"):
         return calls.call(cx, method, [])
+    if not isinstance(value, Dynamic):
+        return calls.run_now(getattr(operator, name), value)
     if isinstance(value, Vec):
         return make_vector(cx, [unary(cx, name, item) for item in value.items])
     if name == "pos":
@@ -90,6 +92,15 @@ def binary(cx: Context, name: str, a: object, b: object) -> object:
         hint = "work on its elements" if isinstance(a, View) or isinstance(b, View) else "use numbers"
         raise CompileError(f"`{SYMBOLS[name]}` cannot take {describe(a)} and {describe(b)}", hint)
     return _of_numbers(cx, name, a, b)
+
+
+def in_place(cx: Context, name: str, a: object, b: object) -> object:
+    """What `a += b` or the like assigns."""
+    if isinstance(a, List):
+        raise CompileError("a kernel cannot change a list", "make a new one: a = a + b")
+    if method := members.special_method(cx, a, f"__i{name}__"):
+        return calls.call(cx, method, [b])
+    return binary(cx, name, a, b)
 
 
 def compare(cx: Context, name: str, a: object, b: object) -> object:
@@ -132,6 +143,12 @@ def contains(cx: Context, container: object, wanted: object) -> object:
         return flag(truth(cx, calls.call(cx, method, [wanted])))
     if isinstance(container, dict | str | range | frozenset) and is_static(known(wanted)):
         return calls.run_now(operator.contains, container, known(wanted))
+    if (kind := kind_of(wanted)) and not kind.is_float:
+        if isinstance(container, range):
+            rising = container if container.step > 0 else container[::-1]
+            return calls.call(cx, python.in_range, [wanted, rising.start, rising.stop, rising.step])
+        if isinstance(container, iterables.Indexed) and container.at is iterables.itself:
+            return calls.call(cx, python.in_range, [wanted, container.start, container.stop, 1])
     return calls.call(cx, python.contains, [container, wanted])
 
 
@@ -140,7 +157,9 @@ def extreme(cx: Context, name: str, a: object, b: object) -> object:
     first, second = kind_of(a), kind_of(b)
     if isinstance(a, Number) or isinstance(b, Number):
         kind = merge(numeric_kind(a), numeric_kind(b)) if first and second else None
-        if kind and not kind.is_float and (type := promote(kind, kind)) is kind:
+        # Converted first, a negative number would seem the greater.
+        wraps = kind is U64 and I32 in (first, second)
+        if kind and not kind.is_float and not wraps and (type := promote(kind, kind)) is kind:
             return Number(cx.op(name, operand(cx, a, type).value, operand(cx, b, type).value), type)
     return select(cx, truth(cx, compare(cx, "lt" if name == "min" else "gt", b, a)), b, a)
 

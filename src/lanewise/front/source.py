@@ -12,7 +12,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lanewise.errors import CompileError, Span
-from lanewise.lang.source import record
+from lanewise.lang.source import forget, record
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -63,13 +63,17 @@ class Definition:
         return found
 
 
-_DEFINITIONS: WeakKeyDictionary[FunctionType, Definition] = WeakKeyDictionary()
+_DEFINITIONS: WeakKeyDictionary[FunctionType, tuple[CodeType, Definition]] = WeakKeyDictionary()
 
 
 def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    if function in _DEFINITIONS and _DEFINITIONS[function][0] is not code:
+        del _DEFINITIONS[function]
+        forget(function)
     if function not in _DEFINITIONS:
-        _DEFINITIONS[function] = Definition(_find(function), function.__code__.co_filename)
-    return _DEFINITIONS[function]
+        _DEFINITIONS[function] = code, Definition(_find(function), code.co_filename)
+    return _DEFINITIONS[function][1]
 
 
 def start_of(function: FunctionType) -> Span:

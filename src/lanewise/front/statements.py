@@ -56,7 +56,7 @@ def _statement(cx: Context, node: ast.stmt) -> None:
             place = assignment.locate(cx, target)
             old = members.loaded(cx, place.get())
             place.set(
-                operators.binary(
+                operators.in_place(
                     cx, expressions.OPERATORS[type(op)], old, expressions.evaluate(cx, expression)
                 )
             )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lanewise.dtypes import F16, I32, INT, Type, interchangeable, leaves
+from lanewise.dtypes import F16, I32, INT, Pointer, Type, interchangeable, leaves
 from lanewise.front.captures import fingerprint
 from lanewise.front.specialization import Argument, ConstArgument, ValueArgument
 from lanewise.jit.staging import Lent
@@ -46,7 +46,8 @@ def _classify(parameter: Parameter, value: object) -> Operand | Lent:
     if parameter.kind == "array" or (parameter.kind == "any" and is_array):
         return _array(parameter, value)
     if isinstance(value, Resident):
-        raise TypeError("a device array was passed for a value: pass its .item(), or take an Array")
+        part = ".address" if isinstance(parameter.type, Pointer) else ".item()"
+        raise TypeError(f"a device array was passed for a value: pass its {part}, or take an Array")
     if parameter.kind == "const":
         return ConstArgument(value)
     if type := parameter.type or type_of(value):
@@ -122,10 +123,13 @@ def constant_key(value: object) -> Any:
     """Equal for compile-time values that compile alike, such as one lambda made anew for each launch."""
     if not isinstance(value, FunctionType) or value.__name__ != "<lambda>":
         return fingerprint(value)
+    # Whatever holds the key also holds a function with this code and these globals, so the ids last.
+    ids = id(value.__code__), id(value.__globals__)
+    if not (value.__closure__ or value.__defaults__ or value.__kwdefaults__ or vars(value)):
+        return ids
     try:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
     except ValueError:  # a cell is empty
         return fingerprint(value)
-    # Whatever holds the key also holds a function with this code and these globals, so the ids last.
     state = (cells, value.__defaults__, value.__kwdefaults__, vars(value))
-    return id(value.__code__), id(value.__globals__), fingerprint(state)
+    return *ids, fingerprint(state)

@@ -57,6 +57,10 @@ def contains(iterable: Any, wanted: Any) -> bool:
     return some(value == wanted for value in iterable)
 
 
+def in_range(value: Any, start: Any, stop: Any, step: int) -> Any:
+    return start <= value < stop and (step == 1 or value % step == start % step)
+
+
 def extreme(iterable: Any, pick: Any, default: Any = _NO_DEFAULT) -> Any:
     """`min` or `max` of something whose length is known only at run time."""
     empty, best = True, 0 if default is _NO_DEFAULT else default

@@ -44,5 +44,11 @@ def remember(function: Callable[..., Any], recorded: Recorded) -> None:
     _RECORDED[function] = recorded
 
 
+def forget(function: Callable[..., Any]) -> None:
+    """For a function that has been given new code."""
+    _RECORDED.pop(function, None)
+    linecache.checkcache(function.__code__.co_filename)
+
+
 def may_annotate(value: object) -> bool:
     return isinstance(value, type | int | ModuleType | np.dtype) or type(value).__module__ == "typing"

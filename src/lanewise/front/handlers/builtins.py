@@ -14,7 +14,7 @@ import numpy as np
 from lanewise.dtypes import BOOL, F32, INT, Scalar, Type, Vector
 from lanewise.errors import CompileError
 from lanewise.front import iterables, members, messages, names, operators, variables
-from lanewise.front.calls import call, implements, run_now
+from lanewise.front.calls import ask, call, implements, run_now
 from lanewise.front.context import Context
 from lanewise.front.convert import cast, settle
 from lanewise.front.iterables import Indexed, Iterator
@@ -143,7 +143,7 @@ def _len(cx: Context, value: object, /) -> object:
     if method := members.special_method(cx, value, "__len__"):
         return call(cx, method, [])
     if isinstance(value, Vec | tuple | dict) or is_static(value):
-        return run_now(len, value.items if isinstance(value, Vec) else value)
+        return ask(cx, len, value.items if isinstance(value, Vec) else value)
     raise CompileError(f"{describe(value)} has no length", "pass an array with an axis, or a tuple")
 
 
@@ -157,6 +157,8 @@ def _range(cx: Context, first: object, stop: object = _OMITTED, step: object = 1
 
 @implements(zip)
 def _zip(cx: Context, *sources: object, strict: object = False) -> object:
+    if not is_static(strict := known(strict)):
+        raise CompileError("`strict` must be known when compiling", "pass True or False")
     return iterables.make_zip(cx, [iterables.indexed(cx, source) for source in sources], bool(strict))
 
 
