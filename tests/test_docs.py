@@ -24,5 +24,5 @@ def test_code_runs(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+\.\w+)", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+\.\w+)", re.sub("(?s)```.*?```", "", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
