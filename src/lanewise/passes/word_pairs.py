@@ -200,7 +200,7 @@ class _Arithmetic:
         signs = self.is_negative(a, signed), self.is_negative(b, signed)
         a, b = self.negate_if(signs[0], a), self.negate_if(signs[1], b)
         state = [Var(U32, "division") for _ in range(5)]
-        for var, value in zip(state, (*a, 0, 0, 64), strict=True):
+        for var, value in zip(state, (*a, *_NOUGHT, constant(U32, 64)), strict=True):
             builder.write(var, value)
         with builder.loop("constant") as steps:
             *words, left = map(builder.read, state)
