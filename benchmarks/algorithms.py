@@ -1,63 +1,64 @@
 """Times `lanewise.algorithms` beside CUB, PyTorch and NumPy, checks the results, and draws the chart.
 
-python benchmarks/algorithms.py                      everything; needs an NVIDIA GPU, nvcc and PyTorch
+python benchmarks/algorithms.py --chart docs/algorithms.svg     needs an NVIDIA GPU, nvcc and PyTorch
 python benchmarks/algorithms.py cub --devices cuda --cases scan sort
 taskset -c 0,1 python benchmarks/algorithms.py numpy
 """
 
 import argparse
 import functools
+import os
 import time
 
 import cub_peer
 import numpy as np
 from harness import Table, duration, markdown, measure, race
-from workloads import CASES, device_clock, digest, is_odd, random
+from turns import take_turns
+from workloads import CASES, device_clock, digest, is_odd, outputs_of, random
 
 import lanewise as lw
 from lanewise import algorithms
 
 
-def outputs_of(result):
-    return result if isinstance(result, tuple) else (result,)
-
-
 def against_cub(options):
-    cuda = lw.device("cuda")
-    devices = [lw.device(name) for name in options.devices]
-    clock = functools.cache(device_clock)
-    results = {}
-    for name in options.cases:
-        case = CASES[name]
-        chosen = [
-            d for d in devices if d.name in case.goals or (d.name in ("cuda", "vulkan") and name != "scan-27")
-        ]
-        if not chosen:
-            continue
-        n = 1 << case.power - options.shrink
-        with cuda:
-            inputs = case.inputs(n)
-            ours = outputs_of(case.run(*inputs))
-            theirs = [lw.zeros(max(n, array.size), array.dtype) for array in ours]
-            if case.peer:
-                peer = cub_peer.prepare(case.peer, inputs, theirs, case.waits)
-            else:
-                peer = functools.partial(
-                    cuda.runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
-                )
-            seconds = {"peer": measure(peer, clock(cuda))}
-            expected = expected_digests(case, ours, theirs)
-        del inputs, ours, theirs, peer
-        for device in chosen:
-            with device:
-                seconds[device.name] = time_case(case, n, clock(device), expected)
+    cuda, results = lw.device("cuda"), {}
+    cub_peer.build(cuda.runtime.target.arch)
+    job = functools.partial(time_case, options.devices, options.shrink)
+    for name, seconds in take_turns(job, options.cases, options.processes):
         results[name] = seconds
         print(name, {who: duration(taken) for who, taken in seconds.items()}, flush=True)
-    show_against_cub(results, devices, options.shrink)
+    show_against_cub(results, options.devices, options.shrink)
     if options.chart:
         from chart import draw
 
         draw(options.chart, results, cuda.runtime.description)
+
+
+def time_case(devices, shrink, name, timed):
+    """Seconds, by device and for the "peer"."""
+    case = CASES[name]
+    n, repeats = (1 << case.power - shrink, 11) if timed else (1 << 16, 1)
+    with lw.device("cuda") as cuda:
+        inputs = case.inputs(n)
+        ours = outputs_of(case.run(*inputs))
+        theirs = [lw.zeros(max(n, array.size), array.dtype) for array in ours]
+        if case.peer:
+            peer = cub_peer.prepare(case.peer, inputs, theirs, case.waits)
+        else:
+            peer = functools.partial(
+                cuda.runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
+            )
+        seconds = {"peer": measure(peer, device_clock(cuda, shrink), repeats)}
+        expected = expected_digests(case, ours, theirs)
+    for name in devices:
+        if name in case.goals or (name in ("cuda", "vulkan") and "webgpu" not in case.goals):
+            with lw.device(name) as device:
+                run = functools.partial(case.run, *case.inputs(n))
+                found = [[digest(array) for array in outputs_of(run())] for _ in range(3)]
+                if found != [expected or found[0]] * 3:
+                    raise AssertionError(f"{case.title.format(n)} is wrong on {name}")
+                seconds[name] = measure(run, device_clock(device, shrink), repeats)
+    return seconds
 
 
 def expected_digests(case, ours, theirs):
@@ -71,38 +72,26 @@ def expected_digests(case, ours, theirs):
     return [digest(their[: our.size]) for our, their in zip(ours, theirs, strict=True)]
 
 
-def time_case(case, n, clock, expected):
-    inputs = case.inputs(n)
-    found = [[digest(array) for array in outputs_of(case.run(*inputs))] for _ in range(3)]
-    if found != [expected or found[0]] * 3:
-        raise AssertionError(f"{case.title.format(n)} is wrong on {inputs[0].device.name}")
-    return measure(lambda: case.run(*inputs), clock)
-
-
 def show_against_cub(results, devices, shrink):
-    rows = [["Work", "CUB", *(f"`{device.name}`: time, speed over CUB's, goal" for device in devices)]]
+    rows = [["Work", "CUB", *(f"`{device}`" for device in devices)]]
     for name, seconds in results.items():
         case = CASES[name]
-        row = [
-            case.title.format(f"2^{case.power - shrink}"),
-            duration(seconds["peer"]) + ("" if case.peer else " (a copy)"),
-        ]
-        for device in devices:
-            cell = []
-            if device.name in seconds:
-                ratio, goal = seconds["peer"] / seconds[device.name], case.goals.get(device.name)
-                cell = [duration(seconds[device.name]), f"**{ratio:.2f}x**"]
-                cell += [f"{goal:g}x {'met' if ratio >= goal else 'MISSED'}"] if goal else []
-            row.append(", ".join(cell))
-        rows.append(row)
-    print(
-        f"\nThe library beside CUB ({lw.device('cuda').runtime.description})\n\n{markdown(rows)}\n",
-        flush=True,
-    )
+        peer = duration(seconds["peer"]) + ("" if case.peer else " (a copy)")
+        cells = [verdict(seconds, device, case.goals.get(device)) for device in devices]
+        rows.append([case.title.format(f"2^{case.power - shrink}"), peer, *cells])
+    print(f"\nThe library beside CUB ({lw.device('cuda').runtime.description})\n\n{markdown(rows)}\n")
     for name in ("bytes", "bins"):
         if "cuda" in results.get(name, ()) and "reduce" in results:
             ratio = min(results["reduce"].values()) / results[name]["cuda"]
             print(f"{CASES[name].title.format('the same')}: {ratio:.2f}x the speed of the fastest reduce")
+
+
+def verdict(seconds, device, goal):
+    if device not in seconds:
+        return ""
+    ratio = seconds["peer"] / seconds[device]
+    judged = f" (goal {goal:g}{'' if ratio >= goal else ', MISSED'})" if goal else ""
+    return f"{duration(seconds[device])}, **{ratio:.2f}x**{judged}"
 
 
 def against_torch(options):
@@ -180,9 +169,10 @@ PARTS = {"cub": against_cub, "torch": against_torch, "numpy": against_numpy}
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peers", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--devices", nargs="+", default=["cuda", "vulkan"])
+    parser.add_argument("--devices", nargs="+", default=["cuda", "vulkan", "webgpu", "opencl"])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES, metavar="CASE")
     parser.add_argument("--shrink", type=int, default=0, help="halve every length so many times")
+    parser.add_argument("--processes", type=int, default=min(os.cpu_count(), 12))
     parser.add_argument("--chart", help="an SVG file to write")
     options = parser.parse_args()
     for name in options.peers:

@@ -165,6 +165,10 @@ CASES = {
 }
 
 
+def outputs_of(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
 @lw.kernel
 def _add_digests(words: Array[u32], digest: Array[u32]):
     total = u32(0)
@@ -180,9 +184,10 @@ def digest(array):
     return total.item()
 
 
-def device_clock(device, megabytes=1024):
+@functools.cache
+def device_clock(device, shrink=0):
     """By the device's own clock, behind a read that empties its cache and outlasts Python's queueing."""
-    filler = lw.zeros(megabytes << 18, u32, device)
+    filler = lw.zeros(1 << 28 - shrink, u32, device)
 
     def clock(work):
         for _ in range(3):
