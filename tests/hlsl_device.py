@@ -22,14 +22,22 @@ from lanewise.runtime.base import Runtime
 BUFFER_BYTES = 1 << 27
 BLOCK_OFFSET, FIRST_ARRAY = 256, 1 << 16
 UNIFORM, STORAGE, COMPUTE = 6, 7, 32
-# glslang lacks the `asuint` that takes a double apart, so arithmetic stands in for it.
-SPLIT_DOUBLE = (
-    b"double a = abs(x); uint e = 1023u;"
-    b"for (; a >= 2 && e < 2047u; e++) a /= 2; for (; a < 1 && e > 1u; e--) a *= 2;"
-    b"high = uint(a * 1048576); low = uint((a * 1048576 - high) * 65536 * 65536); high += e - 1u << 20;"
-    b"if (e == 2047u || !(x == x)) { low = 0u; high = x == x ? 0x7ff00000u : 0x7ff80000u; }"
-    b"high |= asuint(float(x)) & 0x80000000u;"
-)
+COMPOSITE_CONSTRUCT, CONVERT_F_TO_U, BITCAST = 80, 109, 124
+# glslang lacks the `asuint` that takes a double apart. This stands in for it until `with_bitcasts`.
+SPLIT_DOUBLE = b"uint2 both = uint2(double2(x, x)); low = both.x; high = both.y;"
+
+
+def with_bitcasts(binary):
+    """Turns the conversion of a vector that was just built into a bitcast of its first component."""
+    words, at, firsts = np.frombuffer(binary, np.uint32).copy(), 5, {}
+    while at < len(words):
+        length, op = divmod(int(words[at]), 1 << 16)
+        if op == COMPOSITE_CONSTRUCT:
+            firsts[words[at + 2]] = words[at + 3]
+        elif op == CONVERT_F_TO_U and words[at + 3] in firsts:
+            words[at], words[at + 3] = length << 16 | BITCAST, firsts[words[at + 3]]
+        at += length
+    return words.tobytes()
 
 
 def to_spirv(source):
@@ -51,7 +59,7 @@ def to_spirv(source):
         done = subprocess.run([*command, "-o", binary, text], capture_output=True, text=True)
         if done.returncode:
             raise lw.CompileError(done.stdout + done.stderr)
-        return binary.read_bytes()
+        return with_bitcasts(binary.read_bytes())
 
 
 def pack(layout, *values):
