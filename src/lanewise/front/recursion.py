@@ -19,7 +19,7 @@ from lanewise.front.branches import NeverReturns
 from lanewise.front.context import Context, Frame, PastLimit, close_slots
 from lanewise.front.convert import cast
 from lanewise.front.forms import NOTHING, Carrier, Compound, Form, form_of, join
-from lanewise.front.stack import Call, Routine
+from lanewise.front.segments import Call, Routine
 from lanewise.front.values import Closure, Literals, Number, Reference, View, default_type, parts_of
 from lanewise.ir.nodes import Scope, Value, Var
 from lanewise.lang.functions import Func
