@@ -302,6 +302,7 @@ def test_a_breakpoint_sees_variables_and_arrays_for_the_lanes_that_reach_it(monk
         i, tile, own = lw.local_id(), lw.shared(Body, 8), lw.local(i32, 2)
         body = Body(u8(i), lw.Vector(0.5, 1.5, f32(i)), 7)
         tile[i], own[1] = body, m[i, 1]
+        pair = i, (2 * i, tile)  # noqa: F841
         if i % 4 == 1:
             breakpoint()
 
@@ -315,6 +316,7 @@ def test_a_breakpoint_sees_variables_and_arrays_for_the_lanes_that_reach_it(monk
     assert names["i"].tolist() == [1, 5] and names["body"]["position"][:, 2].tolist() == [1, 5]
     assert names["tile"]["tag"].tolist() == list(range(8)) and names["tile"]["position"][3, 2] == 3
     assert names["own"][:, 1].tolist() == [9, 13] and np.array_equal(names["m"], m)
+    assert names["pair"][1][0].tolist() == [2, 10]
 
 
 def test_a_breakpoint_opens_pdb(tmp_path):

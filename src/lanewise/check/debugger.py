@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +36,21 @@ def breakpoint_(instr: Breakpoint, slots: Sequence[int]) -> Step:
                 print(f"  {name} = {values}")
             for name, array in (arrays := _arrays(frame)).items():
                 print(f"  {name}: array of shape {array.shape}")
-        exec(code, {"np": np} | arrays | variables)
+        exec(code, {"np": np} | arrays | _regroup(variables))
 
     return step
+
+
+def _regroup(variables: dict[str, Array]) -> dict[str, Any]:
+    """A tuple arrives as names such as `pair[0]`, and becomes a dict of its items by index."""
+    grouped: dict[Any, Any] = {}
+    for path, values in variables.items():
+        name, *indices = path.replace("]", "").split("[")
+        holder, (*outer, last) = grouped, (name, *map(int, indices))
+        for key in outer:
+            holder = holder.setdefault(key, {})
+        holder[last] = values
+    return grouped
 
 
 def _arrays(frame: Frame) -> dict[str, Array]:

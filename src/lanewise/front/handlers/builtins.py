@@ -246,10 +246,17 @@ def _breakpoint(cx: Context) -> None:
     if cx.target.name != "check":
         return
     shown: dict[str, object] = {}
+
+    def show(name: str, value: object) -> None:
+        if isinstance(value, tuple):
+            for index, item in enumerate(value):
+                show(f"{name}[{index}]", item)
+        elif type_of(value):
+            shown[name] = settle(cx, value)
+
     for name, binding in cx.frame.variables.items():
         with contextlib.suppress(CompileError):
-            if type_of(value := variables.resolve(cx, binding)):
-                shown[name] = settle(cx, value)
+            show(name, variables.resolve(cx, binding))
     operands = tuple([number.value for value in shown.values() for number in numbers_in(value)])
     described = tuple([(name, stored(type_of(value) or BOOL)) for name, value in shown.items()])
     cx.add(Breakpoint("breakpoint", operands, (), cx.span, described))
