@@ -41,6 +41,7 @@ REFUSED = {
     "z[i] += -1": "-1 does not fit u32",
     "x[i] = 2**31": "does not fit i32",
     "x[y[i]] = 1": "an index takes an integer",
+    "x[[i]] = 1": "an index is an integer, not a list",
     "x[i, i] = 1": "too many indices",
     "x[i] = y[i] & 1": "bitwise operators take integers",
     "x[:] = 0": "cannot assign to Array[i32]",

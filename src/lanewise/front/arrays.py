@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
@@ -19,7 +19,7 @@ from lanewise.front.context import Context
 from lanewise.front.convert import cast, coerce
 from lanewise.front.specialization import ArrayArgument
 from lanewise.front.storage import WIDEST_ACCESS, Storage, add, census, multiply
-from lanewise.front.values import Number, Place, Vec, View, boolean, describe, kind_of, known_integer
+from lanewise.front.values import List, Number, Place, Vec, View, boolean, describe, kind_of, known_integer
 from lanewise.ir.nodes import TRUE, Access, Const, Memory, Param, Space, Value
 from lanewise.lang.outside import Persistent
 from lanewise.layout import Source
@@ -117,8 +117,13 @@ def position(cx: Context, index: object, length: Number, where: str) -> tuple[Va
     return cx.convert(value, cx.int), inside
 
 
+def names_axes(index: object) -> TypeGuard[tuple[object, ...]]:
+    """A list does not: to NumPy, it picks several items of one axis."""
+    return isinstance(index, tuple) and not isinstance(index, List)
+
+
 def subscript(cx: Context, view: View, index: object) -> View | Place:
-    indices = list(index) if isinstance(index, tuple) else [index]
+    indices = list(index) if names_axes(index) else [index]
     if (dots := next((n for n, item in enumerate(indices) if item is ...), None)) is not None:
         indices[dots : dots + 1] = [slice(None)] * (len(view.shape) - len(indices) + 1)
     offset, valid = view.offset.value, view.valid.value

@@ -103,7 +103,7 @@ def item(cx: Context, base: object, index: object) -> object:
             return launches.with_grid(cx, launches.Launch(base, exact=False), index)
         case View():
             return arrays.subscript(cx, base, index)
-        case Place(type=Vector()) | Vec() if isinstance(index, tuple):
+        case Place(type=Vector()) | Vec() if arrays.names_axes(index):
             for part in index:
                 base = item(cx, base, part)
             return base
@@ -178,7 +178,7 @@ def with_item(cx: Context, base: object, index: object, value: object) -> object
     if not isinstance(base, Vec):
         hint = "pass it to the kernel if it is an array, or use lw.local"
         raise CompileError(f"cannot assign to an item of {describe(base)}", hint)
-    if isinstance(index, tuple) and index:
+    if arrays.names_axes(index) and index:
         inner = with_item(cx, item(cx, base, index[0]), index[1:], value) if index[1:] else value
         return with_item(cx, base, index[0], inner)
     element: Type | None = type_of(base.items[0])
