@@ -340,6 +340,15 @@ def test_an_operator_in_place_is_the_structs_own(device):
     assert on_ints(f, [2]) == [201]
 
 
+def test_an_atomic_returns_the_old_value(device):
+    @lw.kernel
+    def k(x):
+        x[2] = lw.atomic.min(x[0], x[1])
+
+    k.over(1)(x := np.array([9, 4, 0], i32))
+    assert x.tolist() == [4, 4, 9]
+
+
 def test_ids_on_three_axes(device):
     @lw.kernel(workgroup=(2, 3, 5))
     def k(out: Array[i32]):
