@@ -85,6 +85,13 @@ def test_the_model_and_the_device_give_answers_worked_out_from_the_promise(devic
     assert running.failure(program, device) is None
 
 
+@pytest.mark.every_driver
+def test_the_bare_driver_gets_code_that_it_can_run(device):
+    if not (trusting := running.bare(device)):
+        pytest.skip("the driver's subgroups are not used")
+    assert running.failure(by_hand(WHO), trusting) is None
+
+
 @pytest.mark.parametrize("lines", [["if x > 3:", "  y = x", "h = y"], ["while True:", "  pass"]])
 def test_the_model_refuses_a_program_with_no_answer(lines):
     with pytest.raises(Meaningless):

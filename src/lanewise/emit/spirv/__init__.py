@@ -49,7 +49,8 @@ def _has_types(instr: Instr, target: Target) -> bool:
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
     module = Module(has_int64=native.has_type(U64, target))
     module.mode(ExecutionMode.LocalSize, layout.threads, 1, 1)
-    if kernel.hardware_subgroups and target.subgroups == "reconverging":
+    is_promised = target.subgroups == "reconverging" and "reconvergence_assumed" not in target.traits
+    if kernel.hardware_subgroups and is_promised:
         module.require(extension="SPV_KHR_maximal_reconvergence")
         module.mode(ExecutionMode.MaximallyReconvergesKHR)
     elif kernel.hardware_subgroups and "uniform_subgroups" in target.traits:
