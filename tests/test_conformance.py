@@ -62,6 +62,7 @@ def by_hand(*lines):
 WHO = "h = lw.subgroup.ballot(True).word(0)"
 WORKED_OUT = {
     "identical arms": (["if x & 1 == 1:", f"  {WHO}", "else:", f"  {WHO}"], [0x55, 0xAA] * 4),
+    "odd lanes alone": (["if x & 1 == 1:", "  h = lw.subgroup.sum(x)"], [0, 16] * 4),
     "after a loop": (["for k in range(int(x & 3)):", "  pass", WHO], [0xFF] * 8),
     "before a break": (
         ["for k in range(4):", "  if x & 3 == k:", f"    {WHO}", "    break"],
