@@ -227,3 +227,8 @@ def test_one_address_serves_host_and_device(device, memory):
     copied = lw.asarray(source)
     source[::-1] = 0
     assert (copied.numpy() == 7).all()
+
+
+def test_printing_shows_the_elements(device):
+    array = lw.asarray(np.arange(3, dtype=np.int32))
+    assert f"{array} {array[2]}" == "[0 1 2] 2" and "shape (3,)" in repr(array)

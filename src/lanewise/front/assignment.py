@@ -64,7 +64,7 @@ def locate(cx: Context, node: ast.expr, write: ast.expr | None = None) -> Target
 def _store(cx: Context, place: object, value: object) -> None:
     if not isinstance(place, Place):
         raise CompileError(
-            f"cannot assign to {describe(place)}", "assign each element, or use lw.store_vector"
+            f"cannot assign to {describe(place)}", "give an index for each axis, or use lw.store_vector"
         )
     storage.store(cx, place, value)
 

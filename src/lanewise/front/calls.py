@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
-from lanewise.dtypes import Pointer, Scalar, Struct, Type, interchangeable
+import numpy as np
+
 from lanewise.errors import CompileError
-from lanewise.front import expressions, iterables, launches, members, names, native, recursion, statements
+from lanewise.front import (
+    annotated,
+    construction,
+    expressions,
+    launches,
+    members,
+    names,
+    native,
+    recursion,
+    statements,
+)
 from lanewise.front.branches import Exit, NeverReturns, region
 from lanewise.front.captures import Inquiry
 from lanewise.front.context import MAX_REENTRY, Context, Frame, PastLimit
-from lanewise.front.convert import cast, coerce, make_vector
-from lanewise.front.parameters import annotations_of, interpret
+from lanewise.front.parameters import annotations_of
 from lanewise.front.source import FunctionNode, definition_of
-from lanewise.front.values import Closure, Method, Record, Reference, Vec, View, describe, is_static, known
+from lanewise.front.values import Closure, Method, describe, is_static, known
 from lanewise.lang import atomic, prefetch, ref
 from lanewise.lang.functions import Func
 from lanewise.lang.outside import Launchable
-from lanewise.lang.source import record
 from lanewise.lang.types import as_type
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
@@ -32,6 +41,7 @@ Handler = TypeVar("Handler", bound=Callable[..., object])
 _HANDLERS: dict[int, Callable[..., object]] = {}
 """By the id of what they stand for, which lives as long as its module."""
 _PLACE_TAKERS = {id(getattr(atomic, name)) for name in atomic.__all__} | {id(ref), id(prefetch)}
+_NUMPY_NAMES = {"absolute": "abs", "minimum": "min", "maximum": "max", "power": "**", "remainder": "%"}
 _IMMUTABLE = (int, float, str, bytes, tuple, range, frozenset)
 
 
@@ -77,12 +87,12 @@ def call(
         case FunctionType() | Closure():
             return run_function(cx, _open_frame(cx, callee, arguments, keywords))
         case Func():
-            frame = _open_frame(cx, callee.function, arguments, keywords)
-            if callee.max_depth:
+            frame = _open_frame(cx, callee._function, arguments, keywords)
+            if callee._max_depth:
                 return recursion.call(cx, callee, frame)
-            if callee.native and (code := native.code_for(cx, frame, callee.native)) is not None:
+            if callee._native and (code := native.code_for(cx, frame, callee._native)) is not None:
                 return native.call(cx, frame, code)
-            with cx.fusing(callee.fuse):
+            with cx.fusing(callee._fuse):
                 return run_function(cx, frame)
         case launches.Launch():
             return launches.call(cx, callee, arguments, keywords)
@@ -103,7 +113,7 @@ def call(
         case type() if issubclass(callee, tuple) and hasattr(callee, "_fields"):
             return run_now(callee, *arguments, **keywords)
     try:
-        return _construct(cx, as_type(callee), arguments, keywords)
+        return construction.construct(cx, as_type(callee), arguments, keywords)
     except TypeError:
         pass
     if method := members.special_method(cx, callee, "__call__"):
@@ -122,51 +132,9 @@ def define(cx: Context, node: FunctionNode) -> Closure:
     defaults = {p.name: expressions.evaluate(cx, p.default) for p in parameters if p.default is not p.empty}
     written = {arg.arg: arg.annotation for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
     written["return"] = node.returns if isinstance(node, ast.FunctionDef) else None
-    return Closure(definition, cx.frame, defaults, {n: annotation(cx, x) for n, x in written.items() if x})
-
-
-def annotation(cx: Context, node: ast.expr) -> object:
-    """One inside a function. Python never evaluates those, so no closure holds what they name."""
-    frame = cx.frame
-    scope = dict(record(frame.function).enclosing)
-    for name in {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}:
-        if names.owner(frame, name) or name in frame.function.__code__.co_freevars or name not in scope:
-            scope[name] = known(names.look_up(cx, name))
-    text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ast.unparse(node)
-    try:
-        return eval(text, frame.function.__globals__, scope)
-    except Exception as error:
-        raise CompileError(f"cannot evaluate this annotation: {error}", "name a type") from None
-
-
-def conform(cx: Context, name: str, value: object, annotation: object) -> object:
-    """An argument or a result, as its annotation asks."""
-    if annotation is None or annotation is Any:
-        return value
-    if get_origin(annotation) is tuple and isinstance(value, tuple):
-        parts = get_args(annotation)
-        parts = parts[:1] * len(value) if parts[1:] == (...,) else parts
-        if len(parts) != len(value):
-            raise CompileError(
-                f"{name} should be a tuple of {len(parts)}, not of {len(value)}", "make them agree"
-            )
-        return tuple.__new__(
-            type(value), [conform(cx, name, *pair) for pair in zip(value, parts, strict=True)]
-        )
-    _, kind, wanted = interpret(name, annotation)
-    if isinstance(value, Reference) and isinstance(wanted, Pointer) and value.place.type == wanted.target:
-        return value
-    if kind == "value" and wanted:
-        return coerce(cx, value, wanted, f"{name}, which is {wanted}")
-    if kind == "const" and not is_static(known(value)) and not isinstance(value, Closure):
-        raise CompileError(f"{name} must be known when compiling", "pass a literal or a captured value")
-    element = value.storage.element if isinstance(value, View) else None
-    if kind == "array" and not (element and interchangeable(wanted or element, element)):
-        expected = f"Array[{wanted}]" if wanted else "an array"
-        raise CompileError(
-            f"{name} should be {expected}, not {describe(value)}", "change it, or the annotation"
-        )
-    return value
+    return Closure(
+        definition, cx.frame, defaults, {n: annotated.evaluate(cx, x) for n, x in written.items() if x}
+    )
 
 
 def _open_frame(
@@ -192,7 +160,9 @@ def _open_frame(
             frame.variables[name] = given.get(name, () if parameter.kind is parameter.VAR_POSITIONAL else {})
         else:
             value = given[name] if name in given else _default(cx, callee, name)
-            frame.variables[name] = conform(cx, f"`{name}` of {definition.name}", value, asked.get(name))
+            frame.variables[name] = annotated.conform(
+                cx, f"`{name}` of {definition.name}", value, asked.get(name)
+            )
     return frame
 
 
@@ -227,59 +197,6 @@ def _default(cx: Context, callee: FunctionType | Closure, name: str) -> object:
     return names.lift(cx, (positional | (callee.__kwdefaults__ or {}))[name])
 
 
-def _construct(
-    cx: Context, type: Type, arguments: Sequence[object], keywords: Mapping[str, object]
-) -> object:
-    if isinstance(type, Struct):
-        return _construct_struct(cx, type, arguments, keywords)
-    if keywords or (isinstance(type, Scalar) and len(arguments) > 1):
-        raise CompileError(f"{type} takes one number", "pass it alone")
-    value = (
-        arguments[0]
-        if len(arguments) == 1
-        else tuple(arguments) or (None if isinstance(type, Pointer) else 0)
-    )
-    if isinstance(type, Scalar):
-        if isinstance(value, Vec):
-            return Vec(tuple([_construct(cx, type, [item], {}) for item in value.items]))
-        return cast(cx, value, type)
-    is_element = isinstance(value, Record) or not isinstance(value, tuple | Vec)
-    items = [value] * type.length if is_element else iterables.items(cx, value)
-    if isinstance(type.element, Struct):
-        return coerce(cx, tuple(items), type)
-    return coerce(cx, make_vector(cx, [_construct(cx, type.element, [item], {}) for item in items]), type)
-
-
-def _construct_struct(
-    cx: Context, struct: Struct, arguments: Sequence[object], keywords: Mapping[str, object]
-) -> Record:
-    declared = struct.declaration
-    for name in ("__init__", "__post_init__"):
-        if declared and members.defines(declared, name):
-            raise CompileError(
-                f"a kernel cannot build a {struct}, which has its own {name}", "use a function"
-            )
-    defaults = (
-        {f.name: f.default for f in dataclasses.fields(declared)}
-        if dataclasses.is_dataclass(declared)
-        else {}
-    )
-    new = inspect.Parameter
-    signature = inspect.Signature(
-        [new(name, new.POSITIONAL_OR_KEYWORD, default=None) for name in struct.fields]
-    )
-    given = bind(signature, str(struct), arguments, keywords)
-    items = []
-    for name, member in struct.members:
-        if name not in given and defaults.get(name, dataclasses.MISSING) is dataclasses.MISSING:
-            raise CompileError(
-                f"{struct}() needs a value for `{name}`", f"its fields are {', '.join(struct.fields)}"
-            )
-        value = given[name] if name in given else names.lift(cx, defaults[name])
-        items.append(coerce(cx, value, member, f"{struct}.{name}, which is {member}"))
-    return Record(struct, tuple(items))
-
-
 _signature = functools.cache(inspect.signature)
 
 
@@ -289,7 +206,8 @@ def bind(
     try:
         return signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
-        raise CompileError(f"{name}(): {error}", "check the arguments") from None
+        taken = ", ".join(parameter for parameter in signature.parameters if parameter != "cx")
+        raise CompileError(f"{name}(): {error}", f"it takes ({taken})") from None
 
 
 def _is_library(function: FunctionType) -> bool:
@@ -313,6 +231,10 @@ def _not_callable(callee: object) -> CompileError:
     if isinstance(getattr(callee, "__self__", None), list | tuple | dict):
         hint = "with run-time values, use a loop, or lw.local for what changes"
         return CompileError(f"a kernel cannot call `{name}` here", hint)
+    if isinstance(callee, np.ufunc):
+        twin = _NUMPY_NAMES.get(name) or f"math.{name.replace('arc', 'a')}"
+        if name in _NUMPY_NAMES or hasattr(math, twin.removeprefix("math.")):
+            return CompileError(f"a kernel cannot call NumPy's `{name}`", f"use `{twin}`")
     return CompileError(
         f"a kernel cannot call `{name}`", "use `math`, `operator`, or a function written in Python"
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lanewise.dtypes import INT, Type
 from lanewise.errors import CompileError
-from lanewise.front import arithmetic, calls
+from lanewise.front import annotated, arithmetic, calls
 from lanewise.front.context import Context
 from lanewise.front.convert import cast, settle
 from lanewise.front.parameters import annotations_of, interpret
@@ -91,7 +91,7 @@ def _pass(cx: Context, name: str, value: object, annotation: object) -> tuple[Pa
     # Unlike a function, a kernel would be compiled anew for each value that is taken to be a constant.
     value = known(value) if kind == "const" else value
     if wanted is not INT or not isinstance(value, int):
-        value = calls.conform(cx, name, value, annotation)
+        value = annotated.conform(cx, name, value, annotation)
     if isinstance(value, View):
         if not (source := value.storage.memories[0].source):
             message = f"{name} is in {value.storage.space} memory, which ends with this kernel"

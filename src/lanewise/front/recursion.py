@@ -67,7 +67,7 @@ class Family:
 
     @property
     def max_depth(self) -> int:
-        return max(func.max_depth or 0 for func in self.funcs)
+        return max(func._max_depth or 0 for func in self.funcs)
 
     def run(self) -> object:
         cx = self.cx
@@ -133,7 +133,7 @@ class Family:
         cx, self._drafts = self.cx, {}
         for member in self._members.values():
             name = member.frame.definition.name
-            routine = Routine(name, member.func.max_depth or 0)
+            routine = Routine(name, member.func._max_depth or 0)
             with cx.into(routine.body):
                 arguments = Carrier(cx, member.arguments, name, cx.slot())
             result = Carrier(cx, member.result, name, [])
@@ -144,7 +144,7 @@ class Family:
             frame = replace(member.frame, variables=dict(values), declared={}, loops=[])
             cx.alive = True
             # With a fresh token, since what loops found under other forms would mislead them.
-            with cx.into(draft.routine.body), cx.nested(object()), cx.fusing(member.func.fuse):
+            with cx.into(draft.routine.body), cx.nested(object()), cx.fusing(member.func._fuse):
                 try:
                     value = calls.run_function(cx, frame)
                 except NeverReturns:

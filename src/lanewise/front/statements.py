@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from lanewise.errors import CompileError
-from lanewise.front import assignment, calls, expressions, iterables, members, messages, operators
+from lanewise.front import annotated, assignment, calls, expressions, iterables, members, messages, operators
 from lanewise.front.branches import Exit, Names, NeverReturns, branch, loop, names_assigned, region
 from lanewise.front.context import Context
 from lanewise.front.forms import NOTHING
@@ -62,7 +62,7 @@ def _statement(cx: Context, node: ast.stmt) -> None:
             )
         case ast.AnnAssign(target, annotation, optional):
             if isinstance(target, ast.Name):
-                asked = interpret(target.id, calls.annotation(cx, annotation))
+                asked = interpret(target.id, annotated.evaluate(cx, annotation))
                 if asked.kind == "value" and asked.type:
                     frame.declared[target.id] = asked.type
             if optional:
@@ -84,7 +84,7 @@ def _statement(cx: Context, node: ast.stmt) -> None:
             value = optional and expressions.evaluate(cx, optional)
             if frame.caller is None and value is not None:
                 raise CompileError("a kernel cannot return a value", "write it to an array")
-            frame.returns.take(calls.conform(cx, "the result", value, frame.result))
+            frame.returns.take(annotated.conform(cx, "the result", value, frame.result))
         case ast.Assert():
             _assert(cx, node)
         case ast.FunctionDef(name):

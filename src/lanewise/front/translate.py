@@ -71,7 +71,7 @@ def expand(
 ) -> Sequence[Value]:
     """Inlines `func` on an instruction's operands. An atomic's place becomes an array of one element."""
     cx = Context(instr.span, target, kernel.workgroup, int_bits=32, checked=False)
-    cx.frame = Frame(definition_of(func.function), func.function, frozenset(), caller=None)
+    cx.frame = Frame(definition_of(func._function), func._function, frozenset(), caller=None)
     arguments: list[object] = [Number(value, value.type) for value in instr.args]
     keywords = {"to": public(instr.result.type)} if OPS[instr.op].results == ("R",) else {}
     if isinstance(instr, Access):

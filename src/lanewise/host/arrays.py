@@ -147,6 +147,10 @@ class DeviceArray(Resident):
     def __reduce__(self) -> tuple[object, ...]:
         return asarray, (self.numpy(), None, self.device)
 
+    def __str__(self) -> str:
+        """Waits for the device, and shows the elements. `repr` does neither."""
+        return str(self.numpy())
+
     def __repr__(self) -> str:
         return f"<DeviceArray of {self._view.element}, shape {self.shape}, on {self.device.name}>"
 

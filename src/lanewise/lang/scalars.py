@@ -14,20 +14,20 @@ from lanewise.ir.meaning import saturate
 class Number:
     """Calling a subclass converts: integers wrap, and a float truncates and saturates, NaN to 0."""
 
-    scalar: ClassVar[Scalar]
+    _scalar: ClassVar[Scalar]
     dtype: ClassVar[np.dtype[Any]]
 
     def __new__(cls, value: Any = 0) -> Any:
         with np.errstate(all="ignore"):
-            if cls.scalar.is_float:
+            if cls._scalar.is_float:
                 return cls.dtype.type(value)
             if isinstance(value, float | np.floating):
                 return saturate(cls.dtype, np.float64(value))[()]
-            return cls.dtype.type(cls.scalar.wrap(int(value)))
+            return cls.dtype.type(cls._scalar.wrap(int(value)))
 
 
 def _declare(scalar: Scalar) -> type:
-    members = {"scalar": scalar, "dtype": scalar.numpy, "__numpy_dtype__": scalar.numpy}
+    members = {"_scalar": scalar, "dtype": scalar.numpy, "__numpy_dtype__": scalar.numpy}
     return type(scalar.name, (Number,), {**members, "__module__": "lanewise", "__doc__": Number.__doc__})
 
 

@@ -168,7 +168,7 @@ def as_type(annotation: object) -> Type:
             return pointer
     if isinstance(annotation, type):
         if issubclass(annotation, Number):
-            return annotation.scalar
+            return annotation._scalar
         if issubclass(annotation, np.generic):
             return dtypes.from_numpy(np.dtype(annotation))
         if found := {int: INT, float: F32, bool: BOOL}.get(annotation):

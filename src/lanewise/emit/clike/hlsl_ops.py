@@ -13,12 +13,7 @@ TYPES = {
     "i64": "uint2", "u64": "uint2",
 }  # fmt: skip
 TABLE = operators()
-_row = TABLE.add
-
-
-def _helper(name: str, result: str, parameters: str, body: str) -> str:
-    TABLE.helpers[name] = f"{result} {name}({parameters}) {{ {body} }}"
-    return name + ("({0}, {1})" if "," in parameters else "({0})")
+_row, _helper = TABLE.add, TABLE.add_helper
 
 
 # DXC takes signed overflow for undefined.

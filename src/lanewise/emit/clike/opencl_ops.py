@@ -5,12 +5,7 @@ from __future__ import annotations
 from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, operators
 
 TABLE = operators()
-_row = TABLE.add
-
-
-def _helper(name: str, result: str, parameters: str, body: str) -> str:
-    TABLE.helpers[name] = f"{result} {name}({parameters}) {{ {body} }}"
-    return name + ("({0}, {1})" if "," in parameters else "({0})")
+_row, _helper = TABLE.add, TABLE.add_helper
 
 
 # Signed overflow is undefined, which is what lets the compiler widen indices and count iterations.

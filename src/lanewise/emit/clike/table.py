@@ -55,6 +55,11 @@ class Table:
                 for result in results or [None]:
                     self._rows[op, variant, SCALARS[type], result] = template.replace("{op}", op)
 
+    def add_helper(self, name: str, result: str, parameters: str, body: str) -> str:
+        """Defines a function of one or two parameters, as C does, and gives the template of a call to it."""
+        self.helpers[name] = f"{result} {name}({parameters}) {{ {body} }}"
+        return name + ("({0}, {1})" if "," in parameters else "({0})")
+
     def find(self, instr: Instr, fast_math: bool = False) -> str | None:
         op = OPS[instr.op]
         if op.effect != "pure":

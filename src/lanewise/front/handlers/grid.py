@@ -18,7 +18,8 @@ from lanewise.layout import Source
 def _hardware_axis(cx: Context, axis: object) -> int:
     rank = len(cx.workgroup)
     if axis is None and rank > 1:
-        raise CompileError(f"this launch has {rank} axes, so the axis must be given", "pass 0 for the first")
+        hint = "pass 0 for the first. If you meant k[blocks, threads], use @lw.kernel(workgroup=threads)"
+        raise CompileError(f"this launch has {rank} axes, so the axis must be given", hint)
     number = 0 if axis is None else known_integer(axis, "an axis")
     if not -rank <= number < rank:
         raise CompileError(
