@@ -127,7 +127,7 @@ class WebGpuRuntime(Runtime):
 
     def _module(self, code: bytes) -> Any:
         try:
-            return self._gpu.create_shader_module(code=code.decode())
+            return driver.create_module(self._gpu, code.decode())
         except driver.api().GPUValidationError as error:
             if b"\nfn native_" in code:
                 raise CompileError(f"WebGPU cannot compile native code:\n{error}") from None

@@ -57,6 +57,18 @@ def _stop_releasing() -> None:
     native.GPUObjectBase._release = native.GPUAdapter._release = lambda self: None
 
 
+def create_module(gpu: Any, source: str) -> Any:
+    """Without `wgpu`'s own clamping of indices and counting of iterations, which keep loops from being
+    unrolled. Lanewise has checked what the kernel asked it to. The package has no wrapper for this call."""
+    native = import_module("wgpu.backends.wgpu_native._api")
+    text = native.new_struct_p("WGPUShaderSourceWGSL *", code=native.to_c_string_view(source))
+    text.chain.sType = native.lib.WGPUSType_ShaderSourceWGSL
+    chain = native.ffi.cast("WGPUChainedStruct *", text)
+    description = native.new_struct_p("WGPUShaderModuleDescriptor *", nextInChain=chain)
+    handle = native.libf.wgpuDeviceCreateShaderModuleTrusted(gpu._internal, description, 0)
+    return native.GPUShaderModule("", handle, gpu)
+
+
 def tick_nanoseconds(gpu: Any) -> float:
     """Of timestamps, which `wgpu` leaves in the driver's own unit."""
     native = import_module("wgpu.backends.wgpu_native._ffi").lib
