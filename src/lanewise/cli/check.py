@@ -17,6 +17,7 @@ from typing import Any
 
 from lanewise.check import supervision
 from lanewise.check.progress import PROMISES
+from lanewise.cli.options import positive
 
 SUBGROUP_SIZES = (4, 32, 64, 128)
 SEEDS = (0, 1, 2)
@@ -37,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--progress", choices=list(PROMISES), help="which workgroups are sure to run (default: unfair)"
     )
     parser.add_argument("--exhaustive", action="store_true", help="explore every interleaving of workgroups")
-    parser.add_argument("--max-states", type=_count, metavar="N", help="where a search gives up")
+    parser.add_argument("--max-states", type=positive, metavar="N", help="where a search gives up")
     parser.add_argument("script", type=_script, metavar="SCRIPT.py")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENTS")
 
@@ -96,12 +97,6 @@ def _say(text: str) -> None:
 
 def _counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 def _script(text: str) -> str:

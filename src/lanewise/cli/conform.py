@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
+from lanewise.cli.options import positive
 from lanewise.conformance import atomics
 from lanewise.conformance.programs import Program, generate
 from lanewise.conformance.running import Failure, as_script, bare, failure
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--subgroup-size", type=int, choices=(4, 8, 16, 32, 64), help="the device's own by default"
     )
     parser.add_argument("--emulate", action="store_true", help="use none of the driver's subgroup operations")
-    parser.add_argument("--programs", type=_count, default=100, metavar="N", help="how many (default: 100)")
+    parser.add_argument("--programs", type=positive, default=100, metavar="N", help="how many (default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="that of the first program (default: 0)")
     parser.add_argument("--save", type=_folder, default=".", metavar="DIR", help="where failing programs go")
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -64,12 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         _show(results)
     return int(bool(ours["failed_seeds"]) or "wrong" in basics.values())
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
 
 
 def _folder(text: str) -> Path:
