@@ -12,7 +12,7 @@ from lanewise.ir.ops import evaluate
 
 
 class Generator:
-    """Barriers go only where all threads are together: `together` says so, and then all breaks are uniform."""
+    """Barriers go only where all threads are together: `together` says so, and then breaks are uniform."""
 
     def __init__(self, rig, seed):
         self.rig, self.rng = rig, np.random.default_rng(seed)

@@ -79,9 +79,8 @@ class Transfer:
             )
             old = code.let(wide, f"load {wide}, ptr {at}, align {type.size}")
             if stored:
-                code.do(
-                    f"store {wide} {code.blend(type, code.spread(stored[0]), old)}, ptr {at}, align {type.size}"
-                )
+                new = code.blend(type, code.spread(stored[0]), old)
+                code.do(f"store {wide} {new}, ptr {at}, align {type.size}")
             else:
                 results.append(Lanes(type, old))
         # What was never written must still be one value, or it could pass a check and then change.

@@ -28,7 +28,7 @@ class _Ends(NamedTuple):
 
 
 def unanimous(code: Subgroup, condition: Lanes, outcome: bool = True) -> str | None:
-    """An `i1` that is true only if all lanes, even inactive ones, give `outcome`. None if there is no such."""
+    """An `i1` that is true only if all lanes, even inactive ones, give `outcome`. None if none is known."""
     terms = _terms(code, condition, outcome, _MAX_DEPTH)
     return functools.reduce(functools.partial(compute, code, "and", BOOL), terms).text if terms else None
 
