@@ -31,6 +31,8 @@ export async function load(device, source, layout) {
     if (layout.whole_workgroups && grid.some((n, axis) => n % layout.workgroup[axis])) {
       throw new RangeError(`${layout.kernel} needs whole workgroups of ${layout.workgroup}`);
     }
+    // WebGPU skips work that it refuses, such as a buffer past its limit, and throws nothing.
+    device.pushErrorScope("validation");
     const report = new Uint32Array(layout.report?.words ?? 0);
     const { buffers, places } = upload(device, layout, args, report);
     const block = createBuffer(device, layout.block.size, GPUBufferUsage.UNIFORM);
@@ -43,6 +45,8 @@ export async function load(device, source, layout) {
     pass.dispatchWorkgroups(...groups.toReversed());
     pass.end();
     device.queue.submit([encoder.finish()]);
+    const refusal = await device.popErrorScope();
+    if (refusal) throw new Error(refusal.message);
 
     for (const place of places.values()) if (place.written) await download(device, place);
     for (const buffer of [block, ...buffers]) buffer.destroy();
