@@ -47,6 +47,17 @@ def test_floats_are_not_simplified_as_if_they_were_real_numbers(device):
     assert not np.signbit(out[3])
 
 
+@pytest.mark.every_driver
+def test_a_float_that_has_been_an_integer_is_never_minus_zero(device):
+    @lw.kernel
+    def k(x: Array[f32], out: Array[f32]):
+        out[0], out[1], out[2] = round(x[0]), math.trunc(x[1]), i32(x[2])
+
+    out = np.ones(3, f32)
+    k.over(1)(np.array([-0.5, -0.3, -0.0], f32), out)
+    assert out.view(np.uint32).tolist() == [0, 0, 0]
+
+
 @lw.native(
     opencl="return x + (up ? step : -step);",
     wgsl="return x + select(-step, step, up);",

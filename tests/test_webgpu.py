@@ -1,6 +1,7 @@
 """Where WebGPU differs: buffers in place of addresses, the heap, and copies of whole words only."""
 
 import numpy as np
+import processes
 import pytest
 
 import lanewise as lw
@@ -126,3 +127,18 @@ def test_a_long_grid_is_folded_into_rows(device):
     np.testing.assert_array_equal(out, np.arange(len(out)))
     with pytest.raises(IndexError, match=f"invocation {4 * len(out) - 1} "):
         k[len(out)](out, len(out) - 1)
+
+
+def test_lavapipe_s_wide_subgroups_give_right_answers(device, tmp_path):
+    if "llvmpipe" not in device.runtime.description or device._executor.target.subgroups == "emulated":
+        pytest.skip("about lavapipe's own subgroups")
+    script = """
+        @lw.kernel(workgroup=64, checked=False)
+        def k(x: Array[f32]):
+            x[lw.global_id()] = round(x[lw.global_id()]) + lw.subgroup.ballot(True).count()
+
+        k[1](x := np.full(64, 2.5, f32))
+        print(*{*x.tolist()})
+    """
+    path = processes.write(tmp_path / "wide.py", script)
+    assert processes.run(path, LANEWISE_DEVICE="webgpu", LP_NATIVE_VECTOR_WIDTH=1024) == "34.0"

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lanewise.dtypes import F32, F64, U32
+from lanewise.dtypes import F32, F64, I32, U32
 from lanewise.ir.arguments import ZERO
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Const, Instr, Kernel, Statement, Value
@@ -47,6 +47,12 @@ def shield_floats(kernel: Kernel) -> Kernel:
             return [builder.convert(bits, instr.result.type)]
         if not isinstance(instr, Instr) or not instr.results or instr.op in ("load", "bitcast"):
             return None
+        if instr.op == "convert" and instr.args[0].type is I32 and instr.result.type.is_float:
+            if kernel.fast_math:
+                return None
+            # Mesa takes `f32(i32(x))` for `trunc(x)`, which may be -0.
+            hidden = builder.op("xor", instr.args[0], builder.convert(ZERO, I32))
+            return [builder.convert(hidden, instr.result.type)]
         # A variable may hold the result of any arithmetic.
         if instr.op in (*_SUMS, "mul", "fma", "neg", "read", "select"):
             makers[instr.result] = instr

@@ -67,6 +67,8 @@ def supports(instr: Instr, target: Target) -> bool:
             return op == "barrier"
         case Sync(op=op, scope=scope):
             return op in _SUBGROUP and scope == "subgroup" and target.subgroups != "emulated"
+        case Instr(op="floor" | "ceil" | "trunc" | "rint") if "sixteen_lanes" in target.traits:
+            return False
         case Instr(op="fma" | "mulhi" as op) if {"fma": "fused_fma", "mulhi": "int64"}[
             op
         ] not in target.traits:

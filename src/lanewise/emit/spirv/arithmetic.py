@@ -102,7 +102,11 @@ def _convert(site: Site, x: Id) -> Id:
         halves = (module.op(Op.BitwiseAnd, U32, x, module.word(mask)) for mask in (0xFFFF, 0xFFFF0000))
         return module.op(Op.FAdd, F32, *(module.op(Op.ConvertUToF, F32, half) for half in halves))
     if result.is_float:
-        return module.op(Op.ConvertSToF if source.kind == "i" else Op.ConvertUToF, result, x)
+        converted = module.op(Op.ConvertSToF if source.kind == "i" else Op.ConvertUToF, result, x)
+        if "folds_round_trips" in site.traits:
+            # Or `f32(i32(x))` becomes `trunc(x)`, which may be -0.
+            module.decorate(converted, Decoration.NoContraction)
+        return converted
     return module.op(Op.SConvert if source.kind == "i" else Op.UConvert, result, x)
 
 

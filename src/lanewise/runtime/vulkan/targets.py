@@ -142,6 +142,8 @@ def _float_controls(gpu: Gpu) -> Iterator[str]:
 def _faults(gpu: Gpu) -> Iterator[str]:
     if gpu.is_software:
         yield "trapping_division"
+    if "Mesa" in gpu.driver_info:
+        yield "folds_round_trips"
     if gpu.properties12.driverID == vk.DRIVER_ID_GOOGLE_SWIFTSHADER:
         yield "counts_paths"
     if gpu.properties12.driverID == vk.DRIVER_ID_MESA_LLVMPIPE:

@@ -16,6 +16,8 @@ _RESERVED_SHARED_BYTES = 16
 """For the word through which a browser is shown that a condition is uniform."""
 _NVIDIA, _APPLE, _MESA = 0x10DE, 0x106B, 0x10005
 _LAVAPIPE_WITHOUT_LOOP_LIMIT = 26
+_LAVAPIPE_SOUND_LANES = 16
+"""LP_NATIVE_VECTOR_WIDTH=1024 gives it 32, and wrong subgroup operations."""
 _SIZE_PROBE = """
 @group(0) @binding(0) var<storage, read_write> found: u32;
 @compute @workgroup_size(128) fn main(@builtin(subgroup_size) size: u32) { found = size; }
@@ -55,6 +57,7 @@ def make_target(gpu: Any, subgroup_size: int | None, emulate: bool) -> Target:
         "component_stores": info["backend_type"] != "Metal",
         "nesting_limit": mesa,
         "nests_exits": mesa,
+        "sixteen_lanes": mesa and _fixed_subgroup_size(gpu) not in (4, 8),
         "loop_limit": mesa and int(mesa[1]) < _LAVAPIPE_WITHOUT_LOOP_LIMIT,
     }
     groups = limits["max-compute-workgroups-per-dimension"]
@@ -91,4 +94,5 @@ def _fixed_subgroup_size(gpu: Any) -> int | None:
     compute.dispatch_workgroups(1)
     compute.end()
     gpu.queue.submit([encoder.finish()])
-    return int(gpu.queue.read_buffer(found).cast("I")[0])
+    size = int(gpu.queue.read_buffer(found).cast("I")[0])
+    return None if gpu.adapter.info["vendor_id"] == _MESA and size > _LAVAPIPE_SOUND_LANES else size
