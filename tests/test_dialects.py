@@ -58,6 +58,23 @@ def test_a_float_that_has_been_an_integer_is_never_minus_zero(device):
     assert out.view(np.uint32).tolist() == [0, 0, 0]
 
 
+def test_local_arrays_past_pocl_s_stack_are_refused(device):
+    if "Portable Computing Language" not in device.runtime.description:
+        pytest.skip("not PoCL")
+
+    @lw.kernel(workgroup=256)
+    def k(x: Array[i32], length: lw.Const[int]):
+        cells, i = lw.local(i32, length), lw.global_id()
+        cells[x[i]] = 7
+        lw.workgroup.barrier()
+        x[i] = cells[x[i]]
+
+    k[1](x := np.arange(256, dtype=i32), 6144)
+    assert (x == 7).all()
+    with pytest.raises(lw.CompileError, match="PoCL, in a workgroup of 256, allows 24,576"):
+        k[1](x, 15000)
+
+
 @lw.native(
     opencl="return x + (up ? step : -step);",
     wgsl="return x + select(-step, step, up);",

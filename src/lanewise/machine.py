@@ -9,7 +9,7 @@ FEATURES = {
     "f64": "64-bit floats",
     "i64": "64-bit integers",
     "atomic64": "64-bit atomics",
-    "acquire_release": "acquire and release across workgroups",
+    "acquire_release": "fences, and atomics that acquire or release",
     "system_scope": "atomics shared with the host",
 }
 """What `supports` can be asked about."""

@@ -25,6 +25,8 @@ MULTI_LEVEL_BREAK = True
 ENTRY = "lanewise_main"
 _MAX_CONSTANT_BYTES = 64 * 1024
 _MAX_LOCAL_BYTES = 64 * 1024
+_MAX_STACK_BYTES = 6 << 20
+"""Of a thread's usual 8 MiB."""
 
 _SPACES = {"device": "__global", "shared": "__local", "local": "__private", "constant": "__constant"}
 _SUFFIXES = {I32: "", U32: "u", I64: "l", U64: "ul"}
@@ -86,6 +88,9 @@ def supports(instr: Instr, target: Target) -> bool:
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:
     check_size(kernel, "constant", _MAX_CONSTANT_BYTES, "OpenCL")
     check_size(kernel, "local", _MAX_LOCAL_BYTES, "OpenCL")
+    if "one_stack" in target.traits:
+        who = f"PoCL, in a workgroup of {layout.threads:,},"
+        check_size(kernel, "local", _MAX_STACK_BYTES // layout.threads, who)
     if "fused_fma" in target.traits:
         kernel = fuse_products(kernel)
     has_barriers = any(instr.op == "barrier" for instr in instructions(kernel))

@@ -66,6 +66,7 @@ def make_target(device: Any, subgroup_size: int | None, emulate: bool) -> Target
         "ptx": is_ptx,
         # PoCL builds each subgroup operation on a barrier for the whole workgroup.
         "lockstep_subgroups": is_pocl,
+        "one_stack": is_pocl and not driver.is_gpu(device),
         "one_barrier": is_pocl and int(device.driver_version.partition(".")[0]) < _FIRST_POCL_WITH_CBS,
         "fused_fma": device.single_fp_config & floats.FMA,
         "exact_division": device.single_fp_config & floats.CORRECTLY_ROUNDED_DIVIDE_SQRT,
