@@ -8,7 +8,7 @@ import pytest
 
 from lanewise.dtypes import BOOL, F32, F64, I32, SCALARS, U8, U32, U64
 from lanewise.emit.clike import cuda
-from lanewise.emit.clike.printer import Names
+from lanewise.emit.clike.dialect import Names
 from lanewise.emit.clike.table import atom, fill
 from lanewise.errors import CompileError, Span
 from lanewise.ir.arguments import lay_out

@@ -95,6 +95,9 @@ REFUSED = {
     "del x[0]": "cannot hold `del`",
     "return 1": "a kernel cannot return a value",
     "for v in lw.unroll(range(10**9)): x[v] = 1": "the limit is 4,096",
+    "x[i] = sorted(range(10**11))[0]": "at most 65,536 items",
+    f"t = 1; {'t = t, t; ' * 60}": "nested sequences have at most",
+    "del later; later = 1": "`later` is read before it is assigned",
     "x[i] = 10**10**10": "too large",
     "x[i] = ((0,) * 10**9)[i]": "at most 65,536 items",
 }

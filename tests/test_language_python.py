@@ -310,6 +310,7 @@ def asserts(a):
         (lambda a: a // -1, -(2**31), OverflowError, "overflows"),
         (lambda a: 3 << a, 30, OverflowError, "overflows"),
         (lambda a: int(a * 1e9), 3, OverflowError, "convert"),
+        (lambda a: a if a else math.factorial(10**8), 0, OverflowError, "overflows"),
         (lambda a: lw.u32(1) + a, -1, OverflowError, "-1 does not fit u32"),
         (lambda a: lw.u32(1) + lw.i8(a), -1, OverflowError, "-1 does not fit u32"),
         (lambda a: sum(range(0, 5, a)), 0, ValueError, "step"),

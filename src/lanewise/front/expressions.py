@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from lanewise.errors import CompileError
 from lanewise.front import assignment, calls, comprehensions, iterables, members, messages, names, operators
 from lanewise.front.branches import NeverReturns, branch, names_assigned
-from lanewise.front.context import Context
+from lanewise.front.context import MAX_TABLE, Context
 from lanewise.front.values import List, is_static, known
 from lanewise.front.variables import count_as_read
 from lanewise.ir.nodes import Const, Value
@@ -64,6 +64,12 @@ def sequence(cx: Context, nodes: Iterable[ast.expr]) -> list[object]:
             values += iterables.items(cx, evaluate(cx, node.value))
         else:
             values.append(evaluate(cx, node))
+    # Tuples share their parts, so nesting can double their size at each step.
+    nested, size = [value for value in values if isinstance(value, tuple)], 0
+    while nested:
+        if (size := size + len(items := nested.pop())) > 4 * MAX_TABLE:
+            raise CompileError(f"nested sequences have at most {4 * MAX_TABLE:,} items", "use an array")
+        nested += [item for item in items if isinstance(item, tuple)]
     return values
 
 

@@ -11,7 +11,7 @@ from lanewise.front.branches import Exit, Names, NeverReturns, branch, loop, nam
 from lanewise.front.context import Context
 from lanewise.front.forms import NOTHING
 from lanewise.front.parameters import interpret
-from lanewise.front.variables import FAILED, UNBOUND
+from lanewise.front.variables import FAILED, UNBOUND, read
 from lanewise.ir.nodes import FALSE, TRUE, Const
 
 _ALTERNATIVES: dict[type[ast.stmt], tuple[str, str]] = {
@@ -90,7 +90,9 @@ def _statement(cx: Context, node: ast.stmt) -> None:
         case ast.FunctionDef(name):
             frame.variables[name] = calls.define(cx, node)
         case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-            frame.variables.update(dict.fromkeys(names_assigned(cx, node), UNBOUND))
+            for name in names_assigned(cx, node):
+                read(cx, frame, name)
+                frame.variables[name] = UNBOUND
         case ast.Pass():
             pass
         case _:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -34,6 +37,17 @@ class Adapter(NamedTuple):
 
     description: str
     is_gpu: bool
+
+
+def wait_at_exit(wait: Callable[[], None]) -> None:
+    """Drivers crash if the process ends under running work. The device stays open for later handlers."""
+    owner = os.getpid()
+
+    @atexit.register
+    def finish() -> None:
+        if os.getpid() == owner:
+            with suppress(DeviceError):
+                wait()
 
 
 class Runtime(ABC):

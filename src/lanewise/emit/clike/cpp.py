@@ -8,7 +8,8 @@ from abc import abstractmethod
 import numpy as np
 
 from lanewise.dtypes import BOOL, F16, F32, I32, I64, U32, U64, Scalar
-from lanewise.emit.clike.printer import Dialect, print_body
+from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.printer import print_body
 from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, Table, operators
 from lanewise.errors import CompileError
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Param, Sync

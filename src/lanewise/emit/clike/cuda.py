@@ -10,7 +10,7 @@ import itertools
 from lanewise.emit.clike import cuda_atomics
 from lanewise.emit.clike.cpp import ENTRY, Cpp, check_arguments
 from lanewise.emit.clike.cuda_ops import TABLE
-from lanewise.emit.clike.printer import check_size
+from lanewise.emit.limits import check_size
 from lanewise.ir.nodes import Access, Instr, Kernel, Loop, Native, Sync, VarAccess
 from lanewise.ir.walk import walk
 from lanewise.layout import Code, Layout

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from lanewise.emit.clike.cpp import ENTRY, Cpp, check_arguments
 from lanewise.emit.clike.hip_ops import TABLE
-from lanewise.emit.clike.printer import check_size
 from lanewise.emit.fusion import fuse_products
+from lanewise.emit.limits import check_size
 from lanewise.ir.nodes import Access, Instr, Kernel, Native, Order, Scope, Sync, VarAccess
 from lanewise.layout import Code, Layout
 from lanewise.machine import Target

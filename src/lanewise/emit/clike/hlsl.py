@@ -7,8 +7,10 @@ import math
 import numpy as np
 
 from lanewise.dtypes import BOOL, F32, F64, I32, U32, Scalar
+from lanewise.emit.clike.dialect import Dialect
 from lanewise.emit.clike.hlsl_ops import TABLE, TYPES
-from lanewise.emit.clike.printer import Dialect, check_size, has_types, print_body
+from lanewise.emit.clike.printer import print_body
+from lanewise.emit.limits import check_size, has_types
 from lanewise.ir.bindings import source_of
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Native, Param, Sync, VarAccess
 from lanewise.ir.walk import instructions, memories

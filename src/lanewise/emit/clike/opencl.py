@@ -12,9 +12,11 @@ import numpy as np
 
 from lanewise.dtypes import BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from lanewise.emit.clike import opencl_atomics
+from lanewise.emit.clike.dialect import Dialect
 from lanewise.emit.clike.opencl_ops import C_TYPES, TABLE
-from lanewise.emit.clike.printer import Dialect, check_size, has_types, print_body
+from lanewise.emit.clike.printer import print_body
 from lanewise.emit.fusion import fuse_products
+from lanewise.emit.limits import check_size, has_types
 from lanewise.ir.nodes import Access, Const, Instr, Kernel, Memory, Native, Param, Sync, VarAccess
 from lanewise.ir.walk import instructions, memories
 from lanewise.layout import Code, Layout

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import re
-from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
 from lanewise.dtypes import Scalar
+from lanewise.emit.clike.dialect import Dialect
 from lanewise.emit.clike.table import Text, atom, fill, operand_type
-from lanewise.errors import CompileError, Span
+from lanewise.errors import Span
 from lanewise.ir.builder import constant
 from lanewise.ir.nodes import (
     Block,
@@ -25,135 +24,15 @@ from lanewise.ir.nodes import (
     Loop,
     Native,
     Param,
-    Space,
     Statement,
     Value,
     Var,
     VarAccess,
 )
 from lanewise.ir.ops import OPS
-from lanewise.ir.walk import bodies, memories, operands, walk
-from lanewise.layout import NATIVE_FILE, Layout, Source
-from lanewise.machine import Target
+from lanewise.ir.walk import bodies, operands, walk
 
 _LONGEST_INLINED = 60
-_UNNAMED = "\0"
-
-
-class Names:
-    """Turns any text into an identifier that ends in `_` and a number, as no keyword or built-in does."""
-
-    def __init__(self) -> None:
-        self._uses: Counter[str] = Counter()
-
-    def fresh(self, hint: str) -> str:
-        # Lower case, because macros such as M_PI_2 do end so.
-        stem = "_".join(re.findall(r"[a-z][a-z0-9]*", hint.lower()))[:40].rstrip("_") or "t"
-        self._uses[stem] += 1
-        return f"{stem}_{self._uses[stem] - 1}"
-
-
-def _hint(source: Source) -> str:
-    match source.role:
-        case "array" | "value":
-            return source.argument
-        case "grid" | "groups" | "base":
-            return f"{source.role} {'xyz'[source.part]}"
-        case "shape" | "stride":
-            return f"{source.argument} {source.role}{source.part}"
-    return f"{source.argument} {source.role}"
-
-
-class Dialect(ABC):
-    """One language, for one kernel. The templates are C's, for dialects to override."""
-
-    value = "{type} {name} = {value};"
-    variable = "{type} {name} = {value};"
-    several = "auto {name} = {value};"
-    """Holds the `{count}` results of an instruction that has more than one, each named by `component`."""
-    component = "{name}.at[{number}]"
-    loop = "for (;;) {"
-    exit = "return;"
-    rolled = ""
-    """A line that asks the compiler not to unroll the loop that follows."""
-    progress = ""
-    """A statement that keeps the compiler from assuming that a loop ends."""
-    goto = ""
-    """Takes a `{label}`. Without it, a `Break` must leave the innermost loop or the kernel."""
-    has_line_directives = True
-    function = "{result} {name}({parameters}) {{"
-    """Opens the function that holds a piece of native code."""
-    procedure = "void {name}({parameters}) {{"
-    function_parameter = "{type} {name}"
-
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
-        self.names = Names()
-        self.natives: dict[str, str] = {}
-        """The names of the functions that hold native code, by their text with no name in it."""
-
-    def fields(self, layout: Layout) -> dict[Source, str]:
-        """A name for each slot of the argument block."""
-        return {slot.source: self.names.fresh(_hint(slot.source)) for slot in layout.slots}
-
-    def type(self, type: Scalar) -> str:
-        return type.name
-
-    @abstractmethod
-    def literal(self, value: Const) -> str: ...
-
-    @abstractmethod
-    def parameter(self, value: Param) -> str: ...
-
-    @abstractmethod
-    def template(self, instr: Instr) -> str:
-        """The expression for any instruction but `read`, `write` and `native`, as `table.py` describes."""
-
-    def declaration(self, template: str, type: Scalar, name: str, value: str) -> str:
-        return template.format(type=self.type(type), name=name, value=value)
-
-    def condition(self, branch: If) -> str | None:
-        """A template to put round what a branch tests."""
-        return None
-
-    def unrolling(self, loop: Loop) -> str:
-        """A line to put before a loop, if any."""
-        return self.rolled if loop.label.rolled else ""
-
-    def native(self, instr: Native) -> str:
-        """The template of a call to the user's code."""
-        parameters = ", ".join(
-            self.function_parameter.format(type=self.type(arg.type), name=name)
-            for name, arg in zip(instr.parameters, instr.args, strict=True)
-        )
-        result = self.type(instr.result.type) if instr.results else ""
-        opening = (self.function if result else self.procedure).format(
-            result=result, name=_UNNAMED, parameters=parameters
-        )
-        origin = f'#line 1 "{NATIVE_FILE}"\n' if self.has_line_directives else ""
-        text = f"{origin}{opening}\n{instr.code}\n}}"
-        if text not in self.natives:
-            self.natives[text] = self.names.fresh("native")
-        return f"{self.natives[text]}({', '.join(f'{{{n}}}' for n in range(len(instr.args)))})"
-
-    def native_functions(self) -> list[str]:
-        """After `print_body`, the definitions that must come before the entry point."""
-        return [text.replace(_UNNAMED, name, 1) for text, name in self.natives.items()]
-
-
-def has_types(instr: Instr, target: Target) -> bool:
-    types = (value.type for value in (*instr.args, *instr.results))
-    return all(target.supports("f64" if type.is_float else "i64") for type in types if type.bits == 64)
-
-
-def check_size(kernel: Kernel, space: Space, limit: int, who: str) -> None:
-    """Refuses local arrays, or captured ones, that together take more than `limit` bytes."""
-    arrays = [memory for memory in memories(kernel) if memory.space == space]
-    if (size := sum(memory.size for memory in arrays)) > limit:
-        kind = "captured" if space == "constant" else space
-        span = max(arrays, key=lambda memory: memory.size).span or kernel.body.span
-        message = f"{kind} arrays take {size:,} bytes, and {who} allows {limit:,}"
-        raise CompileError(message, "pass a device array instead", span)
 
 
 def print_body(dialect: Dialect) -> list[str]:

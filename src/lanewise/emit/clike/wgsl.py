@@ -9,10 +9,12 @@ import math
 import numpy as np
 
 from lanewise.dtypes import BOOL, F32, F64, I32, U32, Scalar
-from lanewise.emit.clike.printer import Dialect, check_size, has_types, print_body
+from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.printer import print_body
 from lanewise.emit.clike.wgsl_memory import Arrays, value_type
 from lanewise.emit.clike.wgsl_ops import TABLE
 from lanewise.emit.fusion import fuse_products
+from lanewise.emit.limits import check_size, has_types
 from lanewise.ir.bindings import source_of
 from lanewise.ir.nodes import (
     Access,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanewise.dtypes import F32, F64, I32, I64, U32, U64, Scalar
-from lanewise.emit.clike.printer import Names
+from lanewise.emit.clike.dialect import Names
 from lanewise.ir.bindings import is_atomic64, source_of
 from lanewise.ir.nodes import Access, Kernel, Memory
 from lanewise.ir.walk import instructions

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise.dtypes import U64
 from lanewise.emit.fusion import fuse_products
+from lanewise.emit.limits import has_types
 from lanewise.emit.spirv import arithmetic, memory, native
 from lanewise.emit.spirv.function import Function
 from lanewise.emit.spirv.inputs import IDS
@@ -26,7 +27,7 @@ def supports(instr: Instr, target: Target) -> bool:
     match instr:
         case Instr(op="low_word" | "high_word", args=(Param(type=type),)) if type is U64:
             return True
-        case _ if not _has_types(instr, target):
+        case _ if not has_types(instr, target):
             return False
         case Native(args=args, results=results):
             return all(native.has_type(value.type, target) for value in (*args, *results))
@@ -39,11 +40,6 @@ def supports(instr: Instr, target: Target) -> bool:
         case Sync():
             return instr.op in ("any", "ballot", "shuffle") and instr.scope == "subgroup"
     return instr.op in IDS or arithmetic.supports(instr, target)
-
-
-def _has_types(instr: Instr, target: Target) -> bool:
-    types = (value.type for value in (*instr.args, *instr.results))
-    return all(target.supports("f64" if type.is_float else "i64") for type in types if type.bits == 64)
 
 
 def emit(kernel: Kernel, layout: Layout, target: Target) -> Code:

@@ -15,7 +15,7 @@ from lanewise.dtypes import BOOL, F32, INT, Scalar, Type, Vector
 from lanewise.errors import CompileError
 from lanewise.front import iterables, members, messages, names, operators, variables
 from lanewise.front.calls import ask, call, implements, run_now
-from lanewise.front.context import Context
+from lanewise.front.context import MAX_TABLE, Context
 from lanewise.front.convert import cast, settle
 from lanewise.front.iterables import Indexed, Iterator
 from lanewise.front.values import (
@@ -44,6 +44,8 @@ def _only_static(
     arguments = tuple(map(known, arguments))
     if not is_static((arguments, keywords)):
         raise CompileError(f"{function.__name__}() takes only compile-time values", "move it to the host")
+    if any(isinstance(x, range) and x[MAX_TABLE:] for x in arguments):
+        raise CompileError(f"a sequence has at most {MAX_TABLE:,} items", "use an array")
     return names.lift(cx, run_now(function, *arguments, **keywords))
 
 

@@ -11,7 +11,7 @@ from lanewise.dtypes import BOOL, F64, I32, INT, U32, Scalar
 from lanewise.errors import CompileError
 from lanewise.front import arithmetic, operators
 from lanewise.front.calls import call, implements, run_now
-from lanewise.front.context import Context
+from lanewise.front.context import MAX_TABLE, Context
 from lanewise.front.convert import as_number, cast, change, computed, make_vector, numeric_kind, operand
 from lanewise.front.forms import select
 from lanewise.front.promotion import float_for, promote
@@ -22,7 +22,10 @@ from lanewise.lang.types import as_type
 
 
 def _written_in_python(name: str, cx: Context, /, *arguments: object, **keywords: object) -> object:
-    if is_static((arguments, keywords)):
+    # Python would take hours over some of these. At run time they overflow at once.
+    counts = [x for x in arguments if isinstance(x, int)] if name in ("comb", "factorial", "perm") else []
+    is_long = any(isinstance(x, range) and x[MAX_TABLE:] for x in arguments) or min(counts, default=0) > 1000
+    if is_static((arguments, keywords)) and not is_long:
         return run_now(getattr(math, name), *arguments, **keywords)
     return call(cx, getattr(python_math, name), arguments, keywords)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 import warnings
@@ -17,7 +16,7 @@ import numpy.typing as npt
 from lanewise.errors import CompileError, DeviceError
 from lanewise.layout import NATIVE_FILE, Layout
 from lanewise.machine import Target
-from lanewise.runtime.base import ALIGNMENT, MemoryKind, Program, Runtime
+from lanewise.runtime.base import ALIGNMENT, MemoryKind, Program, Runtime, wait_at_exit
 from lanewise.runtime.opencl import driver
 from lanewise.runtime.pool import Pool
 
@@ -51,7 +50,7 @@ class OpenClRuntime(Runtime):
             Pool(partial(self._acquire, flags.READ_WRITE | extra), self._release, idle, self.synchronize)
             for extra in (0, for_host)
         )
-        atexit.register(self._finish, os.getpid())
+        wait_at_exit(self.synchronize)
 
     def allocate(self, size: int) -> int:
         return self._pool.allocate(size)
@@ -169,9 +168,3 @@ class OpenClRuntime(Runtime):
 
     def _list_blocks(self) -> None:
         self._reachable = (c_void_p * len(self._blocks))(*(block.svm_ptr for block in self._blocks.values()))
-
-    def _finish(self, owner: int) -> None:
-        """Drivers crash if the process ends under running work."""
-        if os.getpid() == owner:
-            with suppress(DeviceError):
-                self.synchronize()

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy.typing as npt
@@ -15,7 +13,7 @@ import numpy.typing as npt
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
 from lanewise.machine import Target
-from lanewise.runtime.base import MemoryKind, Program, Runtime
+from lanewise.runtime.base import MemoryKind, Program, Runtime, wait_at_exit
 from lanewise.runtime.pool import Pool
 from lanewise.runtime.vulkan.hardware import Gpu
 from lanewise.runtime.vulkan.memory import Memory
@@ -35,14 +33,11 @@ class _Device:
         self.pinned = Pool(self.memory.acquire_pinned, self.memory.release, max_idle=1 << 28)
         self.streams = VulkanStreams(self.api, gpu, self.queue)
         self.pipelines = Pipelines(self.api, gpu)
-        atexit.register(self._finish, os.getpid())
+        wait_at_exit(self._finish)
 
-    def _finish(self, owner: int) -> None:
-        """Drivers crash if the process ends under running work. The device stays open for later handlers."""
-        if os.getpid() == owner:
-            with suppress(DeviceError):
-                self.queue.synchronize()
-                self.pipelines.save()
+    def _finish(self) -> None:
+        self.queue.synchronize()
+        self.pipelines.save()
 
 
 _devices: dict[Gpu, _Device] = {}

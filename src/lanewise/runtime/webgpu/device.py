@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
-from lanewise.errors import CompileError, DeviceError
+from lanewise.errors import CompileError
 from lanewise.layout import HEAP, Layout, Source
 from lanewise.machine import SharedBuffers, Target
-from lanewise.runtime.base import Program, Rebuild, Runtime
+from lanewise.runtime.base import Program, Rebuild, Runtime, wait_at_exit
 from lanewise.runtime.webgpu import driver
 from lanewise.runtime.webgpu.memory import Memory
 from lanewise.runtime.webgpu.queue import MAX_BLOCK, Pipeline, Queue
@@ -35,7 +34,7 @@ class WebGpuRuntime(Runtime):
         self._queue = Queue(gpu)
         self._memory = Memory(self._queue)
         self._transfers = Transfers(self._queue, self._memory)
-        atexit.register(self._finish, os.getpid())
+        wait_at_exit(self.synchronize)
 
     def allocate(self, size: int) -> int:
         with self._calling():
@@ -137,12 +136,6 @@ class WebGpuRuntime(Runtime):
     def _calling(self) -> Iterator[None]:
         with self._queue.lock, driver.translating():
             yield
-
-    def _finish(self, owner: int) -> None:
-        """Drivers crash if the process ends under running work."""
-        if os.getpid() == owner:
-            with suppress(DeviceError):
-                self.synchronize()
 
 
 def _shared_buffers(layout: Layout, buffers: dict[Source, Any], is_crowded: bool) -> SharedBuffers:
