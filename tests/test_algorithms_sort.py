@@ -79,6 +79,13 @@ def test_strided_keys_and_struct_values(device, rng, dtype):
     same(found, values[::-2][stable_order(keys[::-2])])
 
 
+@pytest.mark.parametrize("shared_words", [0, 1024])
+def test_values_follow_the_keys_or_wait_beside_them(rng, shared_words):
+    keys, values = random_array(rng, np.uint8, 200), random_array(rng, np.uint64, 200)
+    with lw.device("check") as device, tuning.override(device, "sort_by_key", shared_words=shared_words):
+        same(sort_by_key(keys, values)[1], values[stable_order(keys)])
+
+
 def claim_backwards(counters, digit):
     """As hardware would that serves the highest lane first."""
     rank = lw.u32(0)

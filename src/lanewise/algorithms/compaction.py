@@ -150,7 +150,7 @@ def _compact_kernel(
         loaded = [(run, masks[k // each] >> k % each * tiling.run & ones) for k, run in enumerate(runs)]
         width = subgroup.size() * tiling.run
         batch = min(
-            max(tiling.counters // (tiling.size // tiling.rows * len(to_words(zero(element)))), 1),
+            max(tiling.shared_words // (tiling.size // tiling.rows * len(to_words(zero(element)))), 1),
             tiling.rows,
         )
         staged = lw.shared(element, (subgroup.count(), batch * width))[subgroup.id()]

@@ -34,7 +34,7 @@ def count_share(x: Array[Any], bins: int, classify: Any, flush: Any, tiling: Til
 
     Each bin has a copy for each lane where there is room, so that lanes meet in no bank of shared memory.
     """
-    copies = min(subgroup.size(), 1 << max(tiling.counters // bins, 1).bit_length() - 1)
+    copies = min(subgroup.size(), 1 << max(tiling.shared_words // bins, 1).bit_length() - 1)
     counters = lw.shared(u32, bins * copies)
     for index in range(lw.local_id(), bins * copies, lw.workgroup.size()):
         counters[index] = 0

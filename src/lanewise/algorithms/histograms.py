@@ -47,7 +47,7 @@ def histogram(x: AnyArray, bins: int, range: tuple[float, float]) -> AnyArray:
             shift,
             starts,
             *map(real, layout.estimate),
-            slots if slots <= tiling.counters else 0,
+            slots if slots <= tiling.shared_words else 0,
             tiling,
         )
     return arguments.like(x, counts)

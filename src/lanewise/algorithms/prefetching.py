@@ -13,6 +13,9 @@ import lanewise as lw
 from lanewise import Array, u32
 from lanewise.algorithms.tuning import Tiling
 
+_LINE_BYTES, _SECTOR_BYTES = 128, 32
+"""What a hint brings, and what a load is sure to."""
+
 
 def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> Any:
     """What it gives must be passed to `absorb`, as late as can be."""
@@ -20,10 +23,8 @@ def prefetch(x: Array[Any], tile: int, tiling: Tiling) -> Any:
     by_hint = lw.target.name == "cuda"
     if not tiling.ahead or not (by_hint or (dtype.itemsize == 4 and not dtype.names)):
         return ()
-    later, step = (
-        tile + tiling.ahead * 1024 // (tiling.size * dtype.itemsize),
-        max(tiling.touch // dtype.itemsize, 1),
-    )
+    later = tile + tiling.ahead * 1024 // (tiling.size * dtype.itemsize)
+    step = max((_LINE_BYTES if by_hint else _SECTOR_BYTES) // dtype.itemsize, 1)
     offsets = [first + lw.local_id() * step for first in range(0, tiling.size, step * tiling.threads)]
     if later >= len(x) // tiling.size:
         return () if by_hint else (u32(0),) * len(offsets)

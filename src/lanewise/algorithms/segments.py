@@ -18,7 +18,6 @@ from lanewise.algorithms.keys import load_with_heads
 from lanewise.algorithms.lookback import borrow_states, look_back
 from lanewise.algorithms.operators import by_segment, closed
 from lanewise.algorithms.packing import report_count, spread
-from lanewise.algorithms.prefetching import prefetch
 from lanewise.algorithms.scan import Operator
 from lanewise.algorithms.tiles import (
     combine_parts,
@@ -121,12 +120,10 @@ def _reduce_by_key_kernel(
         subgroup.barrier()
 
     words = len(to_words((zero(keys.dtype), zero(values.dtype)))) * subgroup.count()
-    capacity = max(min(tiling.counters // words, part_size(tiling)), subgroup.size() * tiling.run)
+    capacity = max(min(tiling.shared_words // words, part_size(tiling)), subgroup.size() * tiling.run)
     staged_keys = lw.shared(keys.dtype, (subgroup.count(), capacity))[subgroup.id()]
     staged_totals = lw.shared(values.dtype, (subgroup.count(), capacity))[subgroup.id()]
     tile = lw.workgroup.id()
-    prefetch(keys, tile, tiling)
-    prefetch(values, tile, tiling)
     start, whole = part_start(tile, subgroup.id(), tiling), len(keys) - tile * tiling.size >= tiling.size
     starts_with_head = load(start, 1, False)[1][0][0] != 0
     part = fold_part(start, True, stage) if whole else fold_part(start, False, stage)

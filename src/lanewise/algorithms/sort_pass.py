@@ -24,7 +24,7 @@ from lanewise.algorithms.ranking import (
 )
 from lanewise.algorithms.tiles import part_size, store_i64
 from lanewise.algorithms.tuning import Tiling
-from lanewise.algorithms.words import Board, to_words, zero
+from lanewise.algorithms.words import Board, board, to_words, zero
 
 STAGED_WORDS = 2
 """Larger values are fetched from device memory one by one."""
@@ -46,8 +46,14 @@ def sort_pass(
     order = Order(number, descending, values_out is not None or dtype.kind in "bf")
     chain, filler = Chain(states, dtype.itemsize, number), order.last_key(keys.dtype)
     value_words = 0 if values is None else len(to_words(zero(values.dtype)))
-    stages_values = tiling.home != "cache" and 0 < value_words <= STAGED_WORDS
-    words = lw.shared(u32, tiling.size * max(len(to_words(filler)), value_words if stages_values else 1))
+    key_words, stages_values = (
+        len(to_words(filler)),
+        tiling.home != "cache" and 0 < value_words <= STAGED_WORDS,
+    )
+    # Given room, values wait in shared memory from the start. Otherwise they follow the keys through theirs.
+    values_wait = stages_values and tiling.size * (key_words + value_words) <= tiling.shared_words
+    values_follow = stages_values and not values_wait
+    words = lw.shared(u32, tiling.size * max(key_words, value_words if values_follow else 1))
     witnesses = Board(words, order.witness(filler, 0))
     counters = lw.shared(u32, (subgroup.count(), DIGITS))
     in_tile, offsets = lw.shared(u32, DIGITS), lw.shared(states.dtype, DIGITS)
@@ -56,6 +62,9 @@ def sort_pass(
     if values is not None:
         seen += prefetch(values, tile, tiling)
     own_keys = _load(keys, start, length, filler, tiling)
+    staged_values = board(zero(values.dtype), tiling.size) if values_wait else None
+    if staged_values is not None:
+        _put(staged_values, _load(values, start, length, staged_values.like, tiling), tiling)
     own_counters = counters[subgroup.id()]
     for digit in range(subgroup.lane(), DIGITS, subgroup.size()):
         own_counters[digit] = 0
@@ -88,51 +97,56 @@ def sort_pass(
     for row in tile_rows(tiling):
         found[row] = witnesses.get(row * lw.workgroup.size() + lw.local_id())
 
-    def send(store: Any) -> None:
-        """Calls `store(index, witness)` for each of the tile's elements, with where it belongs."""
+    def send(*stores: Any) -> None:
+        """Calls each `store(index, witness)` for each of the tile's elements, with where it belongs."""
 
         def send_row(row: int, whole: bool) -> None:
             rank = row * lw.workgroup.size() + lw.local_id()
             if whole or rank < length:
-                store(offsets[order.witnessed_digit(found[row])] + u32(rank), found[row])
+                index = offsets[order.witnessed_digit(found[row])] + u32(rank)
+                for store in stores:
+                    store(index, found[row])
 
         _each_row(send_row, length, tiling)
 
     def stage(held: Array[Any]) -> Board:
         staged = Board(words, zero(held.dtype))
         lw.workgroup.barrier()
-        for row in tile_rows(tiling):
-            staged.put(position_in_tile(row, tiling), held[row])
+        _put(staged, held, tiling)
         lw.workgroup.barrier()
         return staged
 
-    def move(source: Any, staged: Any, out: Array[Any], widens: bool = False) -> None:
-        def store(index: Any, witness: u32) -> None:
-            position = int(witness & (1 << POSITION_BITS) - 1)
-            if source is None:
-                value = start + position
-            else:
-                value = source[start + position] if staged is None else staged.get(position)
-            if widens:
-                store_i64(out, index, value)
-            else:
-                out[index] = value
+    def fetch(source: Any, staged: Any, witness: u32) -> Any:
+        position = int(witness & (1 << POSITION_BITS) - 1)
+        if source is None:
+            return start + position
+        return source[start + position] if staged is None else staged.get(position)
 
-        send(store)
+    def store_key(index: Any, witness: Any) -> None:
+        if keys_out is not None:
+            keys_out[index] = fetch(keys, staged_keys, witness) if order.by_position else witness
 
-    def store_key(index: Any, key: Any) -> None:
-        keys_out[index] = key
+    def store_value(index: Any, witness: u32) -> None:
+        if keys_out is None:
+            store_i64(values_out, index, fetch(values, staged_values, witness))
+        elif values_out is not None:
+            values_out[index] = fetch(values, staged_values, witness)
 
-    if not order.by_position:
+    stages_keys = order.by_position and keys_out is not None and tiling.home != "cache"
+    staged_keys = stage(own_keys) if stages_keys else None
+    if values_follow:
+        # Only now, when the keys have left their registers.
+        own_values = _load(values, start, length, zero(values.dtype), tiling)
         send(store_key)
-        return
-    staged_keys = None if keys_out is None or tiling.home == "cache" else stage(own_keys)
-    # Only now, when the keys have left their registers.
-    own_values = _load(values, start, length, zero(values.dtype), tiling) if stages_values else None
-    if keys_out is not None:
-        move(keys, staged_keys, keys_out)
-    if values_out is not None:
-        move(values, None if own_values is None else stage(own_values), values_out, keys_out is None)
+        staged_values = stage(own_values)
+        send(store_value)
+    else:
+        send(store_key, store_value)
+
+
+def _put(staged: Board, held: Array[Any], tiling: Tiling) -> None:
+    for row in tile_rows(tiling):
+        staged.put(position_in_tile(row, tiling), held[row])
 
 
 def _each_row(visit: Any, length: int, tiling: Tiling) -> None:

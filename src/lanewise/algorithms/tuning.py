@@ -25,13 +25,12 @@ class Tuning(NamedTuple):
     """How many times the look-back polls before it does a missing tile's work itself."""
     waves: int = 1
     """Workgroups for each processor, in algorithms that divide their input evenly."""
-    counters: int = 0
-    """The most that a histogram keeps in shared memory."""
+    shared_words: int = 0
+    """The most shared memory to spend on bins, or on results that wait, where that is a choice."""
     lookahead: int = 1
     """How many tiles the sort's look-back polls at once."""
     ahead: int = 0
-    """How many bytes past its own tile a workgroup asks the cache to fetch for a later one."""
-    touch: int = 128
+    """How many KiB past its own tile a workgroup prefetches for a later one."""
     occupancy: int | None = None
     """As `lw.kernel` takes it."""
 
@@ -40,21 +39,21 @@ _CUDA = {
     "scan": Tuning(256, 44, home="shared", ahead=2048, occupancy=5),
     "segmented_scan": Tuning(256, 48, occupancy=2),
     "reduce": Tuning(256, 16, waves=64),
-    "select": Tuning(256, 44, home="shared", ahead=2048, occupancy=5),
-    "reduce_by_key": Tuning(256, 128, 32, "cache", counters=12000, occupancy=4),
-    "histogram": Tuning(1024, 16, waves=2, counters=8192, occupancy=2),
+    "select": Tuning(256, 44, home="shared", ahead=1024, occupancy=5),
+    "reduce_by_key": Tuning(256, 80, 32, "cache", shared_words=12000, occupancy=4),
+    "histogram": Tuning(1024, 16, waves=2, shared_words=8192, occupancy=2),
     "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
-    "sort_by_key": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
+    "sort_by_key": Tuning(256, 44, 0, "shared", shared_words=22528, lookahead=4, occupancy=2),
     "transpose_bits": Tuning(256, 8),
 }
 # NVIDIA's driver gives a whole multiprocessor about 50 KiB of shared memory, a fifth of what CUDA does.
 _SPIRV = _CUDA | {
     "scan": Tuning(256, 48),
-    "select": Tuning(256, 32, counters=2048),
-    "reduce_by_key": Tuning(256, 64, 16, "cache", counters=2048),
-    "histogram": Tuning(1024, 16, waves=2, counters=8192),
+    "select": Tuning(256, 40, shared_words=2048),
+    "reduce_by_key": Tuning(256, 64, 16, "cache", shared_words=2048),
+    "histogram": Tuning(1024, 16, waves=2, shared_words=8192),
     "sort": Tuning(256, 36, 0, "shared", lookahead=4),
-    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, ahead=2048, touch=64),
+    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, ahead=1024),
 }
 
 
@@ -73,8 +72,8 @@ TABLE: dict[str, dict[str, Tuning]] = {
         "segmented_scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "reduce": Tuning(1, 4, 0, waves=8),
         "select": Tuning(1, 1024, 0, "cache", patience=4096),
-        "reduce_by_key": Tuning(1, 1024, 0, "cache", patience=4096, counters=1 << 14),
-        "histogram": Tuning(1, 1, 0, waves=4, counters=1 << 16),
+        "reduce_by_key": Tuning(1, 1024, 0, "cache", patience=4096, shared_words=1 << 14),
+        "histogram": Tuning(1, 1, 0, waves=4, shared_words=1 << 16),
         "sort": Tuning(1, 1024, 0, "cache", patience=1 << 15),
         "sort_by_key": Tuning(1, 1024, 0, "cache", patience=1 << 15),
         "transpose_bits": Tuning(64, 4),
@@ -84,10 +83,10 @@ TABLE: dict[str, dict[str, Tuning]] = {
         "segmented_scan": Tuning(16, 4, 8, patience=2),
         "reduce": Tuning(16, 4, 8, waves=2),
         "select": Tuning(16, 4, 8, "shared", patience=2),
-        "reduce_by_key": Tuning(16, 12, 8, "cache", patience=2, counters=64),
-        "histogram": Tuning(64, 4, 8, counters=1024),
+        "reduce_by_key": Tuning(16, 12, 8, "cache", patience=2, shared_words=64),
+        "histogram": Tuning(64, 4, 8, shared_words=1024),
         "sort": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
-        "sort_by_key": Tuning(64, 3, 0, "shared", patience=2, lookahead=2),
+        "sort_by_key": Tuning(64, 3, 0, "shared", shared_words=512, patience=2, lookahead=2),
         "transpose_bits": Tuning(32, 4),
     },
 }
@@ -105,10 +104,9 @@ class Tiling(NamedTuple):
     patience: int
     groups: int
     """How many workgroups fill the device."""
-    counters: int
+    shared_words: int
     lookahead: int
     ahead: int
-    touch: int
     occupancy: int | None
 
 
@@ -133,7 +131,7 @@ def tiling(
             # With small subgroups few threads fit. The tile keeps its size, which is too much to unroll.
             words, home = words * threads // fitting, "cache"
         threads, room = fitting, room - (fitting // lanes + 4) * beside
-    if tuning.home != "registers" and not tuning.counters:
+    if beside or (tuning.home != "registers" and not tuning.shared_words):
         words = min(words, room // (4 * threads))
     run = max(min(tuning.access // itemsize, words // element), 1)
     rows = max(words // (run * element), 1)
@@ -145,10 +143,9 @@ def tiling(
         home=home,
         patience=tuning.patience,
         groups=tuning.waves * device.runtime.processors,
-        counters=min(tuning.counters, target.max_shared_bytes // 4),
+        shared_words=min(tuning.shared_words, room // 4),
         lookahead=tuning.lookahead,
         ahead=tuning.ahead,
-        touch=tuning.touch,
         occupancy=tuning.occupancy,
     )
 
