@@ -125,7 +125,8 @@ def against_numpy(options):
         table = Table("The library beside NumPy", device)
         x = random(1 << power).view(lw.i32)
         host, whole = x.numpy(), (-(2**31), 2**31)
-        out, host_out = lw.zeros(len(x), x.dtype), np.ones_like(host)
+        # NumPy's scan can be several times slower if its output is aligned just as its input is.
+        out, host_out = lw.zeros(len(x), x.dtype), np.ones(len(host) + 1552, host.dtype)[1552:]
         for name, ours, peer_name, peer, goal in (
             (
                 "inclusive_scan",
@@ -159,7 +160,7 @@ def against_numpy(options):
             results = []
             theirs = measure(lambda: results.append(peer()), repeats=1 if name == "argsort" else 3, warmup=0)  # noqa: B023
             np.testing.assert_array_equal(ours().numpy(), results[0])
-            table.add(f"{name} of 2^{power} i32", measure(ours, repeats=3, warmup=0), peer_name, theirs, goal)
+            table.add(f"{name} of 2^{power} i32", measure(ours, repeats=5, warmup=1), peer_name, theirs, goal)
         table.show()
 
 

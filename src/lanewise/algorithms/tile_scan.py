@@ -121,16 +121,28 @@ def _scan_in_cache(stream: Stream, start: int, whole: bool, carry_into: Any, til
     op, width = stream.op, subgroup.size() * tiling.run
     # Nobody needs the total of the last tile, but its own later subgroups need their parts'.
     is_needed = whole if subgroup.count() == 1 else stream.length - start >= tiling.rows * width
-    carry = carry_into(_part_total(stream, start, tiling) if is_needed else stream.blank)
-    for row in range(min(tiling.rows, lw.cdiv(stream.length - start, width))):
+    carry, has_carry = carry_into(_part_total(stream, start, tiling) if is_needed else stream.blank)
+
+    def scan_row(row: int, carry: Any, has_carry: bool, whole: bool) -> Any:
         first = start + row * width + subgroup.lane() * tiling.run
         run = stream.load(first, tiling.run, whole)
         lanes = subgroup.inclusive_scan(fold(run, op), op)
-        scanned = _scan_run(stream, join(op, carry, lanes_below(lanes)), run)
+        if tiling.run == 1 and stream.initial is None:
+            scanned = (join(op, (carry, has_carry), (lanes, True)),)
+        else:
+            scanned = _scan_run(stream, join(op, (carry, has_carry), lanes_below(lanes)), run)
         if not whole:
             subgroup.barrier()  # Spare lanes have read the last element, which another may now overwrite.
         stream.store(first, tuple([value for value, _ in scanned]), whole)
-        carry = join(op, carry, (last_lane(lanes), True))
+        return op(carry, last_lane(lanes)) if has_carry else last_lane(lanes)
+
+    # All but the first and the last tile take a loop with no tests in it.
+    if whole and has_carry:
+        for row in rolled(tiling.rows):
+            carry = scan_row(row, carry, True, True)
+    else:
+        for row in rolled(min(tiling.rows, lw.cdiv(stream.length - start, width))):
+            carry = scan_row(row, carry, has_carry or row > 0, whole)
 
 
 def _part_total(stream: Stream, start: int, tiling: Tiling) -> Any:
