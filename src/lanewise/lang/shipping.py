@@ -67,7 +67,8 @@ class Parcel:
                 if not isinstance(value, FunctionType) or reduced is NotImplemented:
                     return reduced
                 make, arguments, state, _, _, fill = reduced
-                return make, arguments, (fill, state, record(value), _named_globals(value)), None, None, _fill
+                own = fill, state, record(value), _named_globals(value), value.__code__.co_filename
+                return make, arguments, own, None, None, _fill
 
         Pickler(file := io.BytesIO()).dump(self.contents)
         return _load, (file.getvalue(),)
@@ -93,11 +94,12 @@ def _named_globals(function: FunctionType) -> dict[str, object]:
     return {name: function.__globals__[name] for name in names if may_annotate(function.__globals__[name])}
 
 
-def _fill(function: FunctionType, state: tuple[Any, object, Recorded, dict[str, object]]) -> None:
-    fill, own_state, recorded, named = state
+def _fill(function: FunctionType, state: tuple[Any, object, Recorded, dict[str, object], str]) -> None:
+    fill, own_state, recorded, named, file = state
     function.__globals__.update(named)
     fill(function, own_state)
     remember(function, recorded)
-    file = function.__code__.co_filename
+    # cloudpickle drops the file's name, which errors are to show.
+    function.__code__ = function.__code__.replace(co_filename=file)
     if not linecache.getlines(file):  # For the excerpts in errors.
         linecache.cache[file] = (0, None, recorded.lines, file)

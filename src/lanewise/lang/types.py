@@ -121,8 +121,10 @@ def struct(cls: type[T]) -> type[T]:
             raise TypeError(f"field {name} of {cls.__name__}: {error}") from None
     if not members or cls.__bases__ != (object,):
         raise TypeError(f"struct {cls.__name__} needs at least one annotated field, and no base class")
+    written = set(vars(cls))
     layout = Struct(tuple(members), dataclasses.dataclass(cls))
-    for name, value in _type_attributes(layout).items():
+    generated = {"__lanewise_generated__": tuple(name for name in vars(cls) if name not in written)}
+    for name, value in (_type_attributes(layout) | generated).items():
         setattr(cls, name, value)
     for _, member in members:
         while isinstance(member, dtypes.Vector):
