@@ -22,7 +22,7 @@ from lanewise import algorithms
 
 def against_cub(options):
     cuda, results = lw.device("cuda"), {}
-    cub_peer.build(cuda.runtime.target.arch)
+    cub_peer.build(cuda._runtime.target.arch)
     job = functools.partial(time_case, options.devices, options.shrink)
     for name, seconds in take_turns(job, options.cases, options.processes):
         results[name] = seconds
@@ -31,7 +31,7 @@ def against_cub(options):
     if options.chart:
         from chart import draw
 
-        draw(options.chart, results, cuda.runtime.description)
+        draw(options.chart, results, cuda._runtime.description)
 
 
 def time_case(devices, shrink, name, timed):
@@ -46,7 +46,7 @@ def time_case(devices, shrink, name, timed):
             peer = cub_peer.prepare(case.peer, inputs, theirs, case.waits)
         else:
             peer = functools.partial(
-                cuda.runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
+                cuda._runtime.copy, theirs[0].address, inputs[0].address, inputs[0].nbytes
             )
         seconds = {"peer": measure(peer, device_clock(cuda, shrink), repeats)}
         expected = expected_digests(case, ours, theirs)
@@ -79,7 +79,7 @@ def show_against_cub(results, devices, shrink):
         peer = duration(seconds["peer"]) + ("" if case.peer else " (a copy)")
         cells = [verdict(seconds, device, case.goals.get(device)) for device in devices]
         rows.append([case.title.format(f"2^{case.power - shrink}"), peer, *cells])
-    print(f"\nThe library beside CUB ({lw.device('cuda').runtime.description})\n\n{markdown(rows)}\n")
+    print(f"\nThe library beside CUB ({lw.device('cuda')._runtime.description})\n\n{markdown(rows)}\n")
     for name in ("bytes", "bins"):
         if "cuda" in results.get(name, ()) and "reduce" in results:
             ratio = min(results["reduce"].values()) / results[name]["cuda"]

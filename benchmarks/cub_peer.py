@@ -24,7 +24,7 @@ def build(arch):
 
 @functools.cache
 def _library():
-    return ctypes.CDLL(build(lw.device("cuda").runtime.target.arch))
+    return ctypes.CDLL(build(lw.device("cuda")._runtime.target.arch))
 
 
 def prepare(name, inputs, outputs, waits=False):

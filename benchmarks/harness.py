@@ -1,7 +1,7 @@
 """Timing and tables for the benchmarks. Every figure is a ratio to a peer that was timed in the same run.
 
 table = Table("saxpy", device)
-ours, peer = race(launch_ours, launch_peer, clock=device.runtime.time)
+ours, peer = race(launch_ours, launch_peer, clock=device._runtime.time)
 table.add("saxpy of 2^24", ours, "CUDA C++", peer, goal=0.95)
 table.show()
 """
@@ -50,7 +50,7 @@ class Table:
     """Results as Markdown, ready for the docs."""
 
     def __init__(self, title, device=None):
-        where = f"{device.name}: {device.runtime.description}" if device else platform.machine()
+        where = f"{device.name}: {device._runtime.description}" if device else platform.machine()
         self.title = f"{title} ({where})"
         self.rows = [("Work", "Lanewise", "Peer", "Its time", "Speed over the peer's", "Goal")]
 

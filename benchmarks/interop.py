@@ -52,7 +52,7 @@ def softmax_rows(table, device, size):
     x = torch.randn(size, size, device=device.name)
 
     def clock(work):
-        return device.runtime.time(lambda: [work() is None for _ in range(CALLS)]) / CALLS
+        return device._runtime.time(lambda: [work() is None for _ in range(CALLS)]) / CALLS
 
     torch.testing.assert_close(softmax(x), torch.softmax(x, 1))
     for title, work, inference in (

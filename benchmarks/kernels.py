@@ -231,7 +231,7 @@ def compare(device, small, on_cuda):
             problem = case.problem(size)
             title = problem.title + (", checked" if checked else "")
             work = verified(problem, case.kernel(checked).over(problem.grid), *problem.arguments)
-            totals = race(work, *rivals, clock=device.runtime.time, repeats=7, warmup=1)
+            totals = race(work, *rivals, clock=device._runtime.time, repeats=7, warmup=1)
             seconds, *theirs = (total / BATCH for total in totals)
             if theirs:
                 on_cuda[title] = seconds

@@ -16,7 +16,7 @@ def main():
     arguments.add_argument("--power", type=int, default=27, help="scan 2^POWER numbers (default: 27)")
     options = arguments.parse_args()
     device = options.device
-    queue = device.runtime._queue  # So that one clock times both.
+    queue = device._runtime._queue  # So that one clock times both.
     host = np.random.default_rng(0).integers(0, 2**32, 1 << options.power, np.uint32)
 
     x, out = lw.asarray(host, device=device), lw.empty(len(host), lw.u32, device)
@@ -28,7 +28,7 @@ def main():
     ours, theirs = race(
         lambda: algorithms.inclusive_scan(x, out=out),
         lambda: peer(their_x, their_out, allocator=pool, queue=queue),
-        clock=device.runtime.time,
+        clock=device._runtime.time,
     )
     np.testing.assert_array_equal(out.numpy(), their_out.get())
     table = Table("Scan on OpenCL", device)

@@ -173,7 +173,7 @@ def peer(name, workgroup, n, arguments):
 
 
 def timed(work, device):
-    return measure(work, device.runtime.time, REPEATS, warmup=1)
+    return measure(work, device._runtime.time, REPEATS, warmup=1)
 
 
 def compare(case, tables):
@@ -204,7 +204,7 @@ def direct_sum(bodies, device):
     source, field = lw.asarray(bodies, device=device), lw.empty(bodies.shape, f32, device)
     arguments = source, field, np.float32(barnes_hut.SOFTENING)
     peer("direct_sum", 256, 256, arguments)()
-    return device.runtime.time(peer("direct_sum", 256, len(bodies), arguments)), field.numpy()
+    return device._runtime.time(peer("direct_sum", 256, len(bodies), arguments)), field.numpy()
 
 
 def peak_bytes(work, runtime):
@@ -245,7 +245,7 @@ def steps(clusters, tables):
             if first and device.name == "cuda":
                 theirs, exact = direct_sum(cluster[0], device)
             with device:
-                peak = peak_bytes(lambda cluster=cluster: stepping(cluster)[1](), device.runtime)
+                peak = peak_bytes(lambda cluster=cluster: stepping(cluster)[1](), device._runtime)
                 field, step = stepping(cluster)
                 seconds = timed(step, device)
             if first:

@@ -48,7 +48,7 @@ def expected(starts, subgroup_size):
 def in_tier(device, tier):
     """No option asks for predication where the driver reconverges, so this changes the target by hand."""
     executor = device._executor
-    other = lw.Device(device.name, executor.backend, device.runtime, {})
+    other = lw.Device(device.name, executor.backend, device._runtime, {})
     other._executor.target = dataclasses.replace(executor.target, subgroups=tier)
     return other
 
@@ -68,9 +68,9 @@ def main():
     options = arguments.parse_args()
     device = options.device
     starts = np.random.default_rng(0).integers(1, 2**16, 2**14 if options.small else 2**22, np.uint32)
-    best = device.runtime.target.subgroups
+    best = device._runtime.target.subgroups
     tiers = list(TIERS)[list(TIERS).index(best) :]
-    times = race(*(work_in(in_tier(device, tier), starts) for tier in tiers), clock=device.runtime.time)
+    times = race(*(work_in(in_tier(device, tier), starts) for tier in tiers), clock=device._runtime.time)
     table = Table(f"A divergent kernel of {len(starts):,} invocations", device)
     for tier, seconds in zip(tiers, times, strict=True):
         table.add(TIERS[tier], seconds, TIERS[best], times[0])

@@ -192,6 +192,6 @@ def device_clock(device, shrink=0):
     def clock(work):
         for _ in range(3):
             algorithms.reduce(filler)
-        return device.runtime.time(work)
+        return device._runtime.time(work)
 
     return clock

@@ -62,13 +62,13 @@ def open_device(spec):
         elif modifier not in ("plain", "standard"):
             raise ValueError(f"LANEWISE_TEST_DEVICES: unknown +{modifier} in {spec}")
     device = lw.device(name, **options)
-    target = device.runtime.target
+    target = device._runtime.target
     if "plain" in modifiers and target.subgroups == "reconverging":
         backend = device._executor.backend
-        device = lw.Device(device.name, backend, device.runtime, options)
+        device = lw.Device(device.name, backend, device._runtime, options)
         device._executor.target = dataclasses.replace(target, subgroups="plain")
     if "standard" in modifiers:
-        device = lw.Device(device.name, device._executor.backend, device.runtime, options)
+        device = lw.Device(device.name, device._executor.backend, device._runtime, options)
         traits = target.traits - {"int64", "component_stores", "fused_fma"}
         device._executor.target = dataclasses.replace(target, features=frozenset(["i64"]), traits=traits)
     return device

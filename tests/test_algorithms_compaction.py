@@ -47,7 +47,7 @@ def test_select(device, rng):
 def test_the_length_is_fetched_when_first_needed(device, monkeypatch):
     x = lw.asarray(np.arange(100, dtype=np.uint32))
     with monkeypatch.context() as patch:
-        patch.setattr(device.runtime, "download", None)
+        patch.setattr(device._runtime, "download", None)
         with lw.Stream():
             odd = select(x, is_odd)
     same(select(odd, is_odd), np.arange(1, 100, 2, dtype=np.uint32))

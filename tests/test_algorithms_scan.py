@@ -153,7 +153,7 @@ def test_no_memory_for_scratch_leaves_the_input(device, monkeypatch):
     x = lw.asarray(np.arange(100, dtype=np.uint32))
     with monkeypatch.context() as patch:
         patch.setattr(lookback, "_kept", lookback._Kept())
-        patch.setattr(device.runtime, "allocate", refuse)
+        patch.setattr(device._runtime, "allocate", refuse)
         with pytest.raises(MemoryError):
             inclusive_scan(x, out=x)
     same(x, np.arange(100, dtype=np.uint32))

@@ -122,8 +122,8 @@ def test_counts_of_64_bits(device, rng, monkeypatch):
 def test_scratch_is_little_more_than_the_data(device, monkeypatch):
     if device.name == "check":
         pytest.skip("its tiles are tiny")
-    x, sizes, allocate = lw.zeros(1 << 18, np.int32), [], device.runtime.allocate
-    monkeypatch.setattr(device.runtime, "allocate", lambda size: sizes.append(size) or allocate(size))
+    x, sizes, allocate = lw.zeros(1 << 18, np.int32), [], device._runtime.allocate
+    monkeypatch.setattr(device._runtime, "allocate", lambda size: sizes.append(size) or allocate(size))
     result = sort(x)
     assert sum(sizes) - result.nbytes <= 1.1 * x.nbytes
 

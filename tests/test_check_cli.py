@@ -31,7 +31,9 @@ def check(tmp_path, capfd):
 
 
 def test_a_clean_script_runs_at_every_size_under_several_seeds(check):
-    body = "swap[1](x, 1); print(x.device.name, x.device.subgroup_size, x.device.runtime._seed, sys.argv[1:])"
+    body = (
+        "swap[1](x, 1); print(x.device.name, x.device.subgroup_size, x.device._runtime._seed, sys.argv[1:])"
+    )
     status, out, err = check(body, arguments=["--seed", "7"])
     expected = [f"check {size} {seed} ['--seed', '7']" for seed in range(3) for size in (4, 32, 64, 128)]
     assert (status, out.splitlines()) == (0, expected) and "no findings in 12 runs" in err

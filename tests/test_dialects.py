@@ -59,7 +59,7 @@ def test_a_float_that_has_been_an_integer_is_never_minus_zero(device):
 
 
 def test_local_arrays_past_pocl_s_stack_are_refused(device):
-    if "Portable Computing Language" not in device.runtime.description:
+    if "Portable Computing Language" not in device._runtime.description:
         pytest.skip("not PoCL")
 
     @lw.kernel(workgroup=256)

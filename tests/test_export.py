@@ -69,18 +69,18 @@ def launch_by_layout(runtime, compiled, grid, arguments):
 def test_the_layout_is_all_that_a_host_needs(device):
     if device.name not in ("cpu", "cuda", "vulkan"):
         pytest.skip("its runtime needs more than a binary")
-    target, example = device.runtime.target, np.zeros((1, 2), np.float32)
+    target, example = device._runtime.target, np.zeros((1, 2), np.float32)
     arch = None if device.name == "vulkan" else target.arch
     compiled = evaluate.compile(target.name, example, example, Line(0, 0), 2, np.zeros(1, u64), arch=arch)
     data = np.arange(5 * 40, dtype=np.float32).reshape(5, 40)
     x, y, where = lw.asarray(data)[:, :37], lw.zeros((5, 37), f32), lw.zeros(1, u64)
     arguments = {"x": x, "y": y, "line": (3, 0.5), "where": where}
-    assert not launch_by_layout(device.runtime, compiled, [5, 37], arguments).any()
+    assert not launch_by_layout(device._runtime, compiled, [5, 37], arguments).any()
     np.testing.assert_array_equal(y.numpy(), 0.5 * data[:, :37] ** 2 + 3)
     assert where.item() == y.address + 4
 
     report = compiled.layout["report"]
-    words = launch_by_layout(device.runtime, compiled, [6, 37], arguments)
+    words = launch_by_layout(device._runtime, compiled, [6, 37], arguments)
     message = report["messages"][words[report["fault_message"]] - 1]
     assert (message["exception"], message["file"]) == ("IndexError", __file__)
     assert words[report["fault_group"] + 1] == 2

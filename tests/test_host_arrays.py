@@ -180,7 +180,7 @@ def host_visible(maker, memory):
     """Only some APIs have such memory, and the others must say so."""
     has = {"pinned": ("cpu", "check", "cuda", "vulkan"), "unified": ("cpu", "check", "cuda")}[memory]
     device = lw.empty(0).device
-    if device.name.partition(":")[0] in has or "Portable Computing Language" in device.runtime.description:
+    if device.name.partition(":")[0] in has or "Portable Computing Language" in device._runtime.description:
         return maker()
     with pytest.raises(lw.DeviceError, match="use memory="):
         maker()

@@ -27,7 +27,7 @@ def add(x: Array[u32], amount: u32):
 
 
 def test_allocations_are_aligned_and_apart(device):
-    runtime = device.runtime
+    runtime = device._runtime
     blocks = sorted((runtime.allocate(size), size) for size in (1, 1, 255, 256, 257, 5000, 1 << 20))
     assert all(address % ALIGNMENT == 0 for address, _ in blocks)
     assert all(address + size <= following for (address, size), (following, _) in itertools.pairwise(blocks))
@@ -36,7 +36,7 @@ def test_allocations_are_aligned_and_apart(device):
 
 
 def test_transfers_run_in_order_at_any_offset(device):
-    runtime, rng, size = device.runtime, np.random.default_rng(1), 1000
+    runtime, rng, size = device._runtime, np.random.default_rng(1), 1000
     address, model = runtime.allocate(2 * size), rng.integers(0, 256, 2 * size, np.uint8)
     runtime.upload(address, model)
     for step in range(90):
@@ -61,7 +61,7 @@ def test_transfers_run_in_order_at_any_offset(device):
 
 
 def test_transfers_take_any_contiguous_array(device):
-    runtime = device.runtime
+    runtime = device._runtime
     records = np.array([[(1, 2.5), (3, 4.5)]] * 3, np.dtype("i2,f8", align=True))
     for data in (records, np.array(7, np.int64), np.arange(5_000_001, dtype=np.uint32)):
         data.flags.writeable = False
@@ -73,7 +73,7 @@ def test_transfers_take_any_contiguous_array(device):
 
 
 def test_a_block_freed_with_work_queued_does_not_disturb_it(device):
-    runtime, size = device.runtime, 4096
+    runtime, size = device._runtime, 4096
     results = runtime.allocate(8 * size)
     for number in range(8):
         scratch = runtime.allocate(size)
@@ -88,7 +88,7 @@ def test_a_block_freed_with_work_queued_does_not_disturb_it(device):
 def test_the_device_works_after_running_out_of_memory(device, size):
     x = lw.zeros(32, u32)
     with pytest.raises(MemoryError):
-        device.runtime.allocate(size)
+        device._runtime.allocate(size)
     add[1](x, 3)
     assert x.numpy().tolist() == [3] * 32
 
@@ -114,7 +114,7 @@ def test_a_new_thread_can_start_with_a_launch(device):
 
 def test_time_runs_the_work_once(device):
     x = lw.zeros(32, u32)
-    assert device.runtime.time(lambda: add[1](x, 1)) >= 0
+    assert device._runtime.time(lambda: add[1](x, 1)) >= 0
     assert x.numpy().tolist() == [1] * 32
 
 

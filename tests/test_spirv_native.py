@@ -49,7 +49,7 @@ def test_instructions(vulkan, code, meaning):  # noqa: F811
 
 
 def test_an_instruction_runs_where_the_device_has_its_capability_and_is_refused_elsewhere(vulkan):  # noqa: F811
-    target = vulkan.runtime.target
+    target = vulkan._runtime.target
     sums = WORDS.reshape(-1, vulkan.subgroup_size).cumsum(1, np.uint32).ravel()
     squares = (WORDS.view(np.uint8).reshape(-1, 4).astype(int) ** 2).sum(1)
     for code, capability, right in (

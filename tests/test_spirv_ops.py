@@ -74,7 +74,7 @@ def may_flush(data, target):
 @pytest.mark.every_driver
 @np.errstate(all="ignore")
 def test_ops_mean_what_the_table_says(device, traits):
-    if device.runtime.target.name != "spirv":
+    if device._runtime.target.name != "spirv":
         pytest.skip("not Vulkan")
     target, rng, wrong = with_traits(device, *traits)._executor.target, np.random.default_rng(1), []
     for name in EXACT_OPS:
@@ -83,7 +83,7 @@ def test_ops_mean_what_the_table_says(device, traits):
             for types, result in signatures(name)
             if spirv.supports(Instr(name, tuple(map(Value, types)), (Value(result),), SPAN), target)
         ]
-        outputs = apply(device.runtime, target, name, cases) if cases else []
+        outputs = apply(device._runtime, target, name, cases) if cases else []
         for (operands, result), output in zip(cases, outputs, strict=True):
             expected = evaluate(name, result, operands)
             same = output == expected

@@ -118,10 +118,10 @@ def test_a_stream_belongs_to_the_thread_that_entered_it(device):
                 step[1](x, 1, amount)
             return x[0].item()
 
-    stream, barrier, before = lw.Stream(), threading.Barrier(4), device.runtime.streams.current()
+    stream, barrier, before = lw.Stream(), threading.Barrier(4), device._runtime.streams.current()
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(work, range(4))) == [0, 5, 10, 15]
-    assert device.runtime.streams.current() == before
+    assert device._runtime.streams.current() == before
 
 
 def test_a_fault_in_a_stream_is_raised_by_its_wait(device):

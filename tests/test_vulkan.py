@@ -20,7 +20,7 @@ from lanewise.runtime.vulkan import hardware, loader, targets, vk
 
 @pytest.fixture
 def vulkan(device):
-    if device.runtime.target.name != "spirv":
+    if device._runtime.target.name != "spirv":
         pytest.skip("not Vulkan")
     return device
 
@@ -30,7 +30,7 @@ def with_traits(device, *traits):
     executor = device._executor
     if "word_pairs" in traits and "sixteen_lanes" in executor.target.traits:
         pytest.skip("this driver crashes on pairs of words, which it never needs")
-    other = lw.Device(device.name, executor.backend, device.runtime, {})
+    other = lw.Device(device.name, executor.backend, device._runtime, {})
     other._executor.target = dataclasses.replace(executor.target, traits=executor.target.traits | {*traits})
     return other
 
@@ -121,7 +121,7 @@ def test_long_loops_give_the_right_answer_or_an_error(vulkan, kernel):
             kernel[1](counts, inner, out)
         except lw.DeviceError as error:
             assert "65,535 iterations" in str(error) and __file__ in str(error)
-            assert "loop_limit" in vulkan.runtime.target.traits and outer * inner > 65_000
+            assert "loop_limit" in vulkan._runtime.target.traits and outer * inner > 65_000
         else:
             assert out.tolist() == [states[count * inner] for count in counts.tolist()]
 
@@ -274,7 +274,7 @@ def step(x: Array[u32], amount: u32):
 
 
 def test_a_burst_of_launches_runs_in_order_and_is_sent_with_no_wait(vulkan):
-    x, expected, queue = lw.zeros(1, u32), 0, vulkan.runtime._device.queue
+    x, expected, queue = lw.zeros(1, u32), 0, vulkan._runtime._device.queue
     for amount in range(3000):
         step[1](x, amount)
         expected = (expected * 3 + amount) % 2**32
@@ -284,13 +284,13 @@ def test_a_burst_of_launches_runs_in_order_and_is_sent_with_no_wait(vulkan):
 
 
 def test_an_allocation_past_the_maximum_says_what_that_is(vulkan):
-    largest = vulkan.runtime._device.memory.largest
+    largest = vulkan._runtime._device.memory.largest
     with pytest.raises(MemoryError, match=f"at most {largest:,}. Split"):
         lw.empty(largest + 1, u8)
 
 
 def test_lavapipe_s_subgroups_of_32_go_unused(vulkan):
-    if "llvmpipe" not in vulkan.runtime.description:
+    if "llvmpipe" not in vulkan._runtime.description:
         pytest.skip("not lavapipe")
     command = ["-m", "lanewise", "conform", "--device", "vulkan", "--seed", "3", "--programs", "1", "--json"]
     results = json.loads(processes.run(*command, LP_NATIVE_VECTOR_WIDTH="1024"))
@@ -300,7 +300,7 @@ def test_lavapipe_s_subgroups_of_32_go_unused(vulkan):
 def test_the_validation_layer_is_listening_when_asked_for(vulkan, capfd, pytestconfig):
     if not pytestconfig.pluginmanager.has_plugin("vulkan_validation"):
         pytest.skip("it was not asked for")
-    api = vulkan.runtime._device.api
+    api = vulkan._runtime._device.api
     with contextlib.suppress(lw.DeviceError):
         api.DestroyBuffer(api.create("CreateBuffer", vk.BufferCreateInfo(size=16, usage=0)), None)
     assert "Validation Error" in "".join(capfd.readouterr())
@@ -321,7 +321,7 @@ def test_a_lost_device(vulkan):
     code = """
 from lanewise.runtime.vulkan import loader
 x = lw.zeros(4, lw.u32, device="vulkan")
-x.device.runtime._device.api.WaitForFences = lambda *_: loader.check("WaitForFences", -4)
+x.device._runtime._device.api.WaitForFences = lambda *_: loader.check("WaitForFences", -4)
 x.numpy()
 """
     error = failure_in_new_process(code)

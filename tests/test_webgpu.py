@@ -37,7 +37,7 @@ def test_pointers_hold_while_the_heap_grows_and_its_gaps_are_used_again(device):
 
 
 def test_a_full_heap_is_refused_and_nothing_is_lost(device, monkeypatch):
-    array, memory = lw.full(1 << 20, 7, u8), device.runtime._memory
+    array, memory = lw.full(1 << 20, 7, u8), device._runtime._memory
     monkeypatch.setattr(memory, "largest", 1 << 19)
     monkeypatch.setattr(memory, "_taken", memory._taken[:1])
     with pytest.raises(MemoryError, match="does not fit in the heap"):
@@ -52,7 +52,7 @@ def test_the_single_pass_scan_runs_outside_the_heap(device):
     with tuning.override(device, "scan", threads=64, words=4):
         np.testing.assert_array_equal(algorithms.inclusive_scan(x).numpy(), host.cumsum(dtype=np.uint32))
         assert algorithms.inclusive_scan(x, out=x)[-1].item() == host.sum(dtype=np.uint32)
-    assert device.runtime._memory.locate(x._view.address)[0] is not device.runtime._memory.heap
+    assert device._runtime._memory.locate(x._view.address)[0] is not device._runtime._memory.heap
 
 
 def test_arguments_in_one_buffer_see_each_others_writes(device):
@@ -74,11 +74,11 @@ def test_more_arrays_than_the_device_has_bindings(device, monkeypatch):
     def k(a: Array[i32], b: Array[i32], c: Array[i32], d: Array[i32]):
         d[0] = a[0] + 10 * b[0] + 100 * c[0]
 
-    monkeypatch.setitem(device.runtime._gpu.limits, "max-storage-buffers-per-shader-stage", 3)
+    monkeypatch.setitem(device._runtime._gpu.limits, "max-storage-buffers-per-shader-stage", 3)
     arrays = [lw.full(1, n, i32) for n in (1, 2, 3, 0)]
     k.over(1)(*arrays)
     assert arrays[3].item() == 321
-    assert device.runtime._memory.locate(arrays[0]._view.address)[0] is device.runtime._memory.heap
+    assert device._runtime._memory.locate(arrays[0]._view.address)[0] is device._runtime._memory.heap
 
 
 def test_copies_of_any_bytes(device, monkeypatch):
@@ -130,7 +130,7 @@ def test_a_long_grid_is_folded_into_rows(device):
 
 
 def test_lavapipe_s_wide_subgroups_give_right_answers(device, tmp_path):
-    if "llvmpipe" not in device.runtime.description or device._executor.target.subgroups == "emulated":
+    if "llvmpipe" not in device._runtime.description or device._executor.target.subgroups == "emulated":
         pytest.skip("about lavapipe's own subgroups")
     script = """
         @lw.kernel(workgroup=64, checked=False)

@@ -46,7 +46,7 @@ def numbers(array: object, name: str) -> lw.DeviceArray:
 def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) -> lw.DeviceArray:
     if isinstance(array, np.ndarray):
         device = default_device() if beside is None else beside.device
-        if device.runtime.shares_host_memory and isinstance(
+        if device._runtime.shares_host_memory and isinstance(
             lent := in_place(device._executor, array), Resident
         ):
             return lw.DeviceArray(lent._view)
@@ -59,7 +59,7 @@ def on_device(array: object, name: str, beside: lw.DeviceArray | None = None) ->
 def like(given: AnyArray, result: lw.DeviceArray) -> AnyArray:
     if not isinstance(given, np.ndarray):
         return result
-    if result.device.runtime.shares_host_memory and result.nbytes > _COPIED_BYTES:
+    if result.device._runtime.shares_host_memory and result.nbytes > _COPIED_BYTES:
         result.device.synchronize()  # Raises any fault.
         return numpy_at(result._view, result.address)
     return result.numpy()
@@ -83,11 +83,11 @@ def counter(most: int) -> np.dtype[Any]:
 def pending_count(device: lw.Device) -> tuple[lw.DeviceArray, Callable[[], int]]:
     """Two words for a kernel to put a count in, and a function that waits for it."""
     device._executor.permit_wait("make an array whose length depends on data")
-    words, stream = lw.empty(2, lw.u32, device), device.runtime.streams.current()
+    words, stream = lw.empty(2, lw.u32, device), device._runtime.streams.current()
 
     @functools.cache
     def read() -> int:
-        if device.runtime.streams.current() != stream:
+        if device._runtime.streams.current() != stream:
             device.synchronize()
         low, high = words.numpy().tolist()
         return int(high << 32 | low)

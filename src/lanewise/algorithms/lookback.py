@@ -64,7 +64,7 @@ def borrow_states(tiles: int, words: int, device: lw.Device) -> tuple[lw.DeviceA
     if device._executor.thread.recording:
         # Every replay has the same epoch, so the graph must clear them.
         return _cleared(needed, device), 1
-    stream = device.runtime.streams.current()
+    stream = device._runtime.streams.current()
     states, size, epoch, last_stream = _kept.states.get(device, (None, 0, 0, stream))
     if states is None or size < needed or epoch == _LAST_EPOCH or stream != last_stream:
         states, size, epoch = _cleared(needed, device), needed, 0

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
             drivers = _try_programs(tested, "bare", seeds, arguments.save, progress)
     results = {
         "device": tested.name,
-        "description": tested.runtime.description,
+        "description": tested._runtime.description,
         "subgroup_size": tested.subgroup_size,
         "subgroups": tested._executor.target.subgroups,
         "programs": len(seeds),

@@ -103,7 +103,7 @@ def run(arguments: argparse.Namespace) -> int:
     name = "generated text" if arguments.file is None else repr(arguments.file)
     first = ", ".join(map(str, index[:6])) + ", ..." * (len(index) > 6)
     print(f"input       {name}, {size:,} bytes")
-    print(f"device      {device.name}: {device.runtime.description}")
+    print(f"device      {device.name}: {device._runtime.description}")
     print(f"lines       {len(index):,}" + (f", starting at {first}" if size else ""))
     print("check       the same index as NumPy's")
     if size:

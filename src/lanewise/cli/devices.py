@@ -52,9 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _facts(device: Device) -> dict[str, Any]:
     target = device._executor.target
     return {
-        "description": device.runtime.description,
+        "description": device._runtime.description,
         "arch": target.arch,
-        "processors": device.runtime.processors,
+        "processors": device._runtime.processors,
         "subgroup_size": target.subgroup_size,
         "subgroups": target.subgroups,
         "max_workgroup": target.max_workgroup,

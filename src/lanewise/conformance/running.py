@@ -56,7 +56,7 @@ def bare(device: Device) -> Device | None:
     executor = device._executor
     if executor.target.subgroups != "plain":
         return device if executor.target.subgroups == "reconverging" else None
-    trusting = Device(device.name, executor.backend, device.runtime, device._options)
+    trusting = Device(device.name, executor.backend, device._runtime, device._options)
     # The trait keeps the code from asking for a promise that the driver does not know.
     traits = executor.target.traits | {"reconvergence_assumed"}
     trusting._executor.target = replace(executor.target, subgroups="reconverging", traits=traits)

@@ -42,7 +42,7 @@ class Device:
         self._options = options
 
     @property
-    def runtime(self) -> Runtime:
+    def _runtime(self) -> Runtime:
         return self._executor.runtime
 
     @property

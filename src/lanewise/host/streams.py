@@ -26,25 +26,25 @@ class Stream:
 
     def __init__(self, device: Device | str | None = None) -> None:
         self.device = as_device(device)
-        streams = self.device.runtime.streams
+        streams = self.device._runtime.streams
         self._handle = streams.create()
         self._entered = _Entered()
         weakref.finalize(self, streams.destroy, self._handle)
 
     def __enter__(self) -> Self:
         self.device._executor.permit_wait("change streams")
-        self._entered.previous.append(self.device.runtime.streams.switch(self._handle))
+        self._entered.previous.append(self.device._runtime.streams.switch(self._handle))
         self.device.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.device.__exit__()
-        self.device.runtime.streams.switch(self._entered.previous.pop())
+        self.device._runtime.streams.switch(self._entered.previous.pop())
 
     def wait(self, event: Event) -> None:
         """Holds this stream's later work back until `event` is done. The host does not wait."""
         _check_event(event, self.device)
-        self.device.runtime.streams.follow(self._handle, event._mark)
+        self.device._runtime.streams.follow(self._handle, event._mark)
 
     def synchronize(self) -> None:
         """Waits for this stream's work, and raises the device's first fault so far."""
@@ -58,7 +58,7 @@ class Event:
     def __init__(self, device: Device | str | None = None) -> None:
         self.device = as_device(device)
         self.device._executor.permit_wait("make an event")
-        self._mark = self.device.runtime.streams.mark()
+        self._mark = self.device._runtime.streams.mark()
 
     def done(self) -> bool:
         """Whether the device has got there."""
