@@ -43,7 +43,8 @@ _CUDA = {
     "reduce_by_key": Tuning(256, 80, 32, "cache", shared_words=12000, occupancy=4),
     "histogram": Tuning(1024, 16, waves=2, shared_words=8192, occupancy=2),
     "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
-    "sort_by_key": Tuning(256, 44, 0, "shared", shared_words=22528, lookahead=4, occupancy=2),
+    # Its scattered writes load the L2 cache most, and a long tile makes their runs long.
+    "sort_by_key": Tuning(512, 48, 0, "shared", occupancy=1),
     "transpose_bits": Tuning(256, 8),
 }
 # NVIDIA's driver gives a whole multiprocessor about 50 KiB of shared memory, a fifth of what CUDA does.
@@ -66,7 +67,7 @@ TABLE: dict[str, dict[str, Tuning]] = {
     "spirv": _SPIRV,
     "wgsl": _without_prefetch(_SPIRV) | {"scan": Tuning(256, 80)},
     "hlsl": _without_prefetch(_SPIRV),
-    "opencl": _without_prefetch(_CUDA),
+    "opencl": _without_prefetch(_CUDA | {"sort_by_key": _CUDA["sort"]}),
     "llvm": {
         "scan": Tuning(1, 1024, 0, "cache", patience=4096),
         "segmented_scan": Tuning(1, 1024, 0, "cache", patience=4096),
