@@ -123,6 +123,7 @@ def test_scratch_is_little_more_than_the_data(device, monkeypatch):
     if device.name == "check":
         pytest.skip("its tiles are tiny")
     x, sizes, allocate = lw.zeros(1 << 18, np.int32), [], device._runtime.allocate
+    sort(x)  # A device's first kernel may allocate its report buffer.
     monkeypatch.setattr(device._runtime, "allocate", lambda size: sizes.append(size) or allocate(size))
     result = sort(x)
     assert sum(sizes) - result.nbytes <= 1.1 * x.nbytes
