@@ -14,18 +14,14 @@ from lanewise.front.convert import cast, operand
 from lanewise.front.storage import Storage
 from lanewise.front.values import Number, Place, Reference, describe, is_pointer, kind_of
 from lanewise.ir.nodes import TRUE, Const, Memory, Native, Param, Value
-from lanewise.layout import Source
+from lanewise.layout import Role
 
 
 class Addressed(Storage):
     """All that pointers reach. A place's first step is an address."""
 
-    def address(self, cx: Context, place: Place) -> Value:
-        (base, _), *steps = place.steps
-        return _advance(cx, base, [*steps, (Const(I64, place.offset), U8)])
-
     def locate(self, cx: Context, place: Place, unit: Scalar, offset: int = 0) -> tuple[Memory, Value]:
-        return self.memories[0], self.address(cx, replace(place, offset=place.offset + offset))
+        return self.memories[0], _address(cx, replace(place, offset=place.offset + offset))
 
 
 def take(cx: Context, place: object) -> Number | Reference:
@@ -33,15 +29,10 @@ def take(cx: Context, place: object) -> Number | Reference:
     if not isinstance(place, Place):
         hint = "pass x[i] or p.field itself: a variable has no address"
         raise CompileError(f"lw.ref takes a place, not {describe(place)}", hint)
-    if isinstance(place.storage, Addressed):
-        address = place.storage.address(cx, place)
-    elif source := place.storage.memories[0].source:
-        base = Param(U64, Source("address", source.argument))
-        address = _advance(cx, base, [*place.steps, (Const(I64, place.offset), U8)])
-    else:
+    if place.storage.space != "device":
         steps = (*place.steps, (cx.number(INT, 0).value, place.type))
         return Reference(replace(place, steps=steps, alignment=math.gcd(place.alignment, place.type.size)))
-    return _null_unless(cx, place.valid, address, pointer_to(place.type))
+    return _null_unless(cx, place.valid, _address(cx, place, "address"), pointer_to(place.type))
 
 
 def prefetch(cx: Context, place: object) -> None:
@@ -50,12 +41,7 @@ def prefetch(cx: Context, place: object) -> None:
         raise CompileError("lw.prefetch takes a place in device memory", "pass x[i] or p.field itself")
     if cx.target.name != "cuda":
         return
-    if isinstance(place.storage, Addressed):
-        address = place.storage.address(cx, place)
-    else:
-        source = place.storage.memories[0].source
-        assert source is not None
-        address = _advance(cx, Param(U64, source), [*place.steps, (Const(I64, place.offset), U8)])
+    address = _address(cx, place)
     code = 'asm volatile("prefetch.global.L2 [%0];" :: "l"(address));'
     with cx.when(place.valid):
         cx.add(Native("native", (address,), (), cx.span, code, ("address",)))
@@ -142,6 +128,14 @@ def _count(cx: Context, index: object) -> Value:
         raise CompileError(f"a pointer's index is an integer, not {describe(index)}", "convert it: int(...)")
     value = arithmetic.integer(cx, index, "a pointer's index").value
     return value if value.type.kind == "i" else cx.convert(value, I64)
+
+
+def _address(cx: Context, place: Place, role: Role = "array") -> Value:
+    """Of a place in device memory. An argument's own address comes from its slot with that `role`."""
+    steps = [*place.steps, (Const(I64, place.offset), U8)]
+    if source := place.storage.memories[0].source:
+        return _advance(cx, Param(U64, source._replace(role=role)), steps)
+    return _advance(cx, steps[0][0], steps[1:])
 
 
 def _advance(cx: Context, address: Value, steps: list[tuple[Value, Type]]) -> Value:
