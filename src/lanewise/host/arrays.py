@@ -210,9 +210,7 @@ def empty(
     shape: ShapeLike, dtype: Any = float, device: Device | str | None = None, *, memory: MemoryKind = "device"
 ) -> DeviceArray:
     """An array whose elements are not initialised."""
-    lengths = shapes.as_shape(shape)
-    if min(lengths, default=0) < 0:
-        raise ValueError(f"a shape cannot be negative: {shape!r}")
+    lengths = shapes.as_new_shape(shape)
     trailing, element = split_vector(as_element(dtype))
     return DeviceArray(executor_of(device, memory).empty(element, lengths + trailing, memory))
 

@@ -22,9 +22,7 @@ class Global(Persistent, Generic[T_co]):
     """An array that kernels name directly. Each device has its own, which starts as zeros and persists."""
 
     def __init__(self, dtype: Any, shape: int | tuple[int, ...]) -> None:
-        self._element, self._shape = as_element(dtype), shapes.as_shape(shape)
-        if min(self._shape, default=0) < 0:
-            raise ValueError(f"a shape cannot be negative: {shape!r}")
+        self._element, self._shape = as_element(dtype), shapes.as_new_shape(shape)
         self._identity = uuid.uuid4()
         _BY_IDENTITY[self._identity] = self
 

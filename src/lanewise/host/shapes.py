@@ -21,6 +21,14 @@ def as_shape(given: Any) -> Shape:
         raise TypeError(f"a shape is an int or a tuple of ints, not {given!r}") from None
 
 
+def as_new_shape(given: Any) -> Shape:
+    """For an array that is to be made, where -1 stands for nothing."""
+    lengths = as_shape(given)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"a shape cannot be negative: {given!r}")
+    return lengths
+
+
 def indexed(view: View, index: object) -> View:
     items = list(index) if isinstance(index, tuple) else [index]
     ellipses = [n for n, item in enumerate(items) if item is Ellipsis]
