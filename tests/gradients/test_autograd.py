@@ -182,3 +182,22 @@ def test_a_jax_op(device):
         slopes = jax.vmap(jax.grad(lambda a: mixed(a, b, 1.0)[1].sum()))(jax.numpy.stack([a, b]))
         np.testing.assert_allclose(slopes, np.cos([a, b]) * b, rtol=1e-5)
         check_grads(lambda a: mixed(a, a, 2.0), (a,), order=1, modes=["rev"])
+
+
+def test_a_write_through_a_pointer_spoils_no_saved_tensor(torch, device):
+    if device.name == "check":
+        pytest.skip("it copies tensors")
+
+    @lw.kernel
+    def square(x, y):
+        y[0] = x[0] ** 2
+
+    @lw.kernel
+    def poke(pointers: lw.Array[lw.Ptr[lw.f32]]):
+        pointers[0][0] = 100
+
+    x, y = torch.full((1,), 3.0, requires_grad=True), torch.zeros(1)
+    square.over(1)(x, y)
+    poke.over(1)(lw.asarray(np.uint64([x.data_ptr()])))
+    y.backward()
+    assert (x.item(), x.grad.item()) == (100, 6)

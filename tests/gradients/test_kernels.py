@@ -368,7 +368,7 @@ def test_a_stencil_gathers_its_gradient(device):
         differences.over((3, 9))(given, y)
         differences.over((3, 9))(given, z)
     np.testing.assert_array_equal(tape.gradient((y, z), given, (weights, weights)), 2 * right)
-    (step,) = {entry.step._adjoints for entry in tape._log.entries()}
+    (step,) = {entry.step._plan.adjoints for entry in tape._log.entries()}
     assert {"x"} in [adjoint.draft.overwritten for adjoint in step._compiled.values()]
 
 

@@ -231,3 +231,52 @@ def test_the_library(device):
         out[9, :2] = algorithms.reduce_by_key(np.int32([3, 5, 5, 5]), a[2])[1]
 
     assert_matches_differences(program, RNG.normal(size=(3, 4)), np.zeros((10, 4)))
+
+
+@lw.kernel
+def amplify(x, y, gain):
+    y[lw.global_id()] = x[lw.global_id()] * gain[0]
+
+
+@pytest.mark.parametrize("checkpoints", [False, True])
+def test_launches_that_share_a_step_keep_their_own_numbers_and_values(device, checkpoints):
+    @lw.kernel
+    def scale(x, by):
+        x[lw.global_id()] *= by * x[lw.global_id()]
+
+    x = numbers(1)
+    with lw.Tape(checkpoints=checkpoints) as tape:
+        for by in [2.0, 0.125, -4.0] * 4:
+            scale.over(1)(x, by)
+            scale.over(1)(x, by**-2)
+    assert (x.item(), tape.gradient(x, x).item()) == (1, slope := 4**12)
+    with lw.profile() as profile:
+        assert tape.gradient(x, x).item() == slope
+    assert {row.kernel: row.launches for row in profile.rows}["gradient of scale"] == 24
+
+
+def test_of_many_rows_only_those_that_are_overwritten_are_copied(device):
+    history, gain = lw.full((21, 3), 1, f32), numbers(2)
+    with lw.Tape() as tape:
+        for t in range(20):
+            amplify.over(3)(history[t], history[t + 1], gain)
+    history.reshape(-1)[14:19] = 7
+    assert tape.nbytes == 3 * history[0].nbytes
+    assert tape.gradient(history[20], gain).item() == 3 * 20 * 2**19
+
+
+@lw.kernel
+def poke(pointers: lw.Array[lw.Ptr[f32]]):
+    pointers[0][0] = 100
+
+
+@pytest.mark.needs("i64")
+def test_a_write_through_a_pointer_after_the_tape_spoils_nothing(device):
+    x, y = numbers(3), numbers(0)
+    pointers = lw.asarray(np.uint64([x.address]))
+    for _ in range(3):
+        x.fill(3)
+        with lw.Tape() as tape:
+            multiply.over(1)(x, x, y)
+        poke.over(1)(pointers)
+        assert (x.item(), tape.gradient(y, x).item()) == (100, 6)

@@ -13,23 +13,24 @@ from lanewise.gradients import sums
 from lanewise.gradients.extents import Array, Shadow, may_overlap
 from lanewise.gradients.log import keep
 from lanewise.gradients.members import Member, members_of
-from lanewise.gradients.steps import Need, Step
-from lanewise.host import copying, observing, pytorch
+from lanewise.gradients.steps import Need, Step, Values
+from lanewise.host import copying, keeping, observing, pytorch
 from lanewise.host.arrays import asarray
 from lanewise.host.devices import Device
 from lanewise.host.executor import Executor
 from lanewise.host.keeping import Kept, bytes_at
 from lanewise.host.views import View, view_of
+from lanewise.launch.arguments import Numbers
 from lanewise.layout import WIDE_ACCESS
 from lanewise.runtime.streams import Work
 
 
-def join(step: Step, arrays: Mapping[str, Array], work: Work) -> None:
+def join(step: Step, arrays: Mapping[str, Array], numbers: Mapping[str, Numbers], work: Work) -> None:
     """Where the step cannot be a node, `work` itself gives its outputs a `backward` that raises."""
     if not (members := members_of(step, arrays)):
         work()
         return
-    node = _Node(step, members.places)
+    node = _Node(step, numbers, members.places)
     _function().apply(node, lambda: node.forward(arrays, work), members.written, *members.tensors)
     for allocation, history in members.histories.items():
         allocation.history = history if history.requires_grad else None
@@ -52,21 +53,29 @@ _readers: WeakValueDictionary[int, WeakSet[_Saved]] = WeakValueDictionary()
 
 
 class _Node:
-    def __init__(self, step: Step, members: Sequence[Member]) -> None:
-        self._step, self._members = step, members
+    def __init__(self, step: Step, numbers: Mapping[str, Numbers], members: Sequence[Member]) -> None:
+        self._step, self._numbers, self._members = step, numbers, members
         self._saved: dict[str, Kept | _Saved] = {}
         self._readers: list[WeakSet[_Saved]] = []
 
     def forward(self, arrays: Mapping[str, Array], work: Work) -> None:
         step = self._step
-        for group in {step.groups[name] for name in step.needed}:
+        for group in step.needed_groups:
             self._saved[group] = self._save(arrays[group], *step.hulls[group])
         for name in step.written:
             memory = pytorch.memory_of(arrays[name])
             for saved in list(_readers.get(memory.bounds[0], ())) if memory else ():
                 if saved.is_intact:
                     saved.kept.copy_now()
+        keeping.add_keeper(self)
         work()
+
+    def copy_all(self) -> None:
+        for saved in self._saved.values():
+            if isinstance(saved, Kept):
+                saved.copy_now()
+            elif saved.is_intact:
+                saved.kept.copy_now()
 
     def backward(self, gradients: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
         """There are `gradients` for the written members, which come first."""
@@ -90,7 +99,9 @@ class _Node:
 
         varied = frozenset((name, True) for name, number in places.items() if wanted[number])
         useful = frozenset(name for name, number in places.items() if given[number] is not None)
-        step.backward(self._values(), shadow, varied, useful)
+        values = self._values()
+        if reversal := step.reversal(shadow, varied, useful):
+            reversal(values, self._numbers)
         for number, (flat, memory) in flats.items():
             if wanted[number] and not pytorch.memory_of(memory):
                 copying.upload(_as_bytes(flat), copying.to_host(memory))
@@ -100,25 +111,23 @@ class _Node:
     def _save(self, array: Array, low: int, high: int) -> Kept | _Saved:
         memory = pytorch.memory_of(array)
         if not (memory and isinstance(array, View)):
-            return keep(self._step.executor, array, low, high)
+            return keep(self._step.executor, array, (low, high))
         # Not the tensor itself, whose graph may come to hold this node.
         view = view_of(asarray(memory.array.detach(), device=cast(Device, array.executor.device)))
-        saved = _Saved(Kept(bytes_at(view, low, high), low, is_copy=False), memory.array)
+        saved = _Saved(Kept(view, low, high), memory.array)
         self._readers.append(_readers.setdefault(memory.bounds[0], WeakSet()))
         self._readers[-1].add(saved)
         return saved
 
-    def _values(self) -> dict[str, View]:
+    def _values(self) -> Values:
         values = {}
-        for name, extent in self._step.extents.items():
-            saved = self._saved.get(self._step.groups[name])
+        for name, saved in self._saved.items():
             if isinstance(saved, _Saved) and not saved.is_intact:
                 raise RuntimeError(
                     f"the kernel's argument `{name}` is needed for gradient computation, and has been "
                     "modified by an inplace operation: change a copy, or change it with a kernel"
                 )
-            if kept := saved.kept if isinstance(saved, _Saved) else saved:
-                values[name] = extent.moved(kept.view, kept.low)
+            values[name] = saved.kept if isinstance(saved, _Saved) else saved
         return values
 
 

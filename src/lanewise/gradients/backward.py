@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 
 from lanewise.dtypes import Type, shadow_scale
 from lanewise.errors import GradientError
@@ -17,11 +18,10 @@ from lanewise.gradients import sums
 from lanewise.gradients.extents import Array, Extent, Shadow, extent_of, float_layout, floats_of
 from lanewise.gradients.log import Entry, Log
 from lanewise.gradients.ranges import Range
-from lanewise.gradients.steps import Need, Varied, users_line
+from lanewise.gradients.steps import Need, Reversal, Step, Values, Varied, users_line
 from lanewise.host import copying, keeping
 from lanewise.host.devices import executor_of
 from lanewise.host.executor import Executor
-from lanewise.host.keeping import Kept
 from lanewise.host.views import View
 from lanewise.layout import WIDE_ACCESS
 
@@ -43,19 +43,42 @@ class _Block:
         """Whether that is the caller's cotangent, which must be copied before it is changed."""
 
 
+_shadow_of = attrgetter("shadow")
+
+
+class _Site:
+    """A step in this pass. What is found for one of its entries mostly holds for the next."""
+
+    __slots__ = ("blocks", "first", "reversal", "state", "step", "varied", "varied_at")
+
+    def __init__(self, first: Entry, blocks: Mapping[str, _Block]) -> None:
+        self.step, self.first, self.blocks = first.step, first, blocks
+        self.varied: Varied = frozenset()
+        self.varied_at = -1
+        """How many times some block had become varied, when that was found."""
+        self.reversal: Reversal | None = None
+        self.state: list[object] = []
+        """The shadows, and what was varied, when that was made."""
+
+
 class Backward:
     def __init__(self, log: Log, outputs: Sequence[Array], inputs: Sequence[Array]) -> None:
         self._log, self._outputs, self._inputs = log, outputs, inputs
         ends = {id(array): log.range_of(array) for array in (*outputs, *inputs)}
-        used = {each for entry in log.entries() for each in entry.ranges.values()}
+        firsts: dict[Step, Entry] = {}
+        for entry in log.entries():
+            firsts.setdefault(entry.step, entry)
+        used = {each for entry in firsts.values() for each in entry.ranges.values()}
         self._blocks = _merged(used.union(ends.values()))
         self._ends = {number: self._blocks[each] for number, each in ends.items()}
-        for entry in log.entries():
-            for name, each in entry.ranges.items():
-                block = self._blocks[each]
-                block.layouts.add(float_layout(entry.step.extents[name].element))
+        self._sites: dict[Step, _Site] = {}
+        for step, entry in firsts.items():
+            blocks = {name: self._blocks[each] for name, each in entry.ranges.items()}
+            self._sites[step] = _Site(entry, blocks)
+            for name, block in blocks.items():
+                block.layouts.add(float_layout(step.extents[name].element))
                 if not block.first:
-                    block.first, block.executor = entry, entry.step.executor
+                    block.first, block.executor = entry, step.executor
         self._seen = {block for block in self._blocks.values() if block.first}
         for array in outputs:
             block = self._block(array)
@@ -105,16 +128,20 @@ class Backward:
         """For each entry, what is so before it."""
         for array in self._inputs:
             _vary(self._block(array), True)
-        found, blocks = [], self._blocks
-        for step, ranges, *_ in self._log.entries():
-            found.append(
-                frozenset([(name, kind) for name, each in ranges.items() for kind in blocks[each].kinds])
-            )
-            for name, kind in step.varies(found[-1]):
-                _vary(blocks[ranges[name]], kind)
+        found, changes = [], 0
+        for entry in self._log.entries():
+            site = self._sites[entry.step]
+            if site.varied_at != changes:
+                site.varied = frozenset([(name, kind) for name, x in site.blocks.items() for kind in x.kinds])
+                site.varied_at = changes
+                for name, kind in site.step.varies(site.varied):
+                    if kind not in site.blocks[name].kinds:
+                        _vary(site.blocks[name], kind)
+                        changes += 1
+            found.append(site.varied)
         return found
 
-    def _values(self, segment: list[Entry]) -> list[Mapping[Range, Kept]]:
+    def _values(self, segment: list[Entry]) -> list[Values]:
         """What each entry's gradient needs. Where the log has only checkpoints, it runs the steps again."""
         memories: dict[_Block, View] = {}
 
@@ -125,39 +152,42 @@ class Backward:
             start = memories[block].address + each.low - block.low
             return keeping.bytes_at(memories[block], start, start + each.high - each.low)
 
-        found = []
-        for step, ranges, values, checkpoint in segment:
-            if values is None:
-                for each, kept in checkpoint.items():
-                    copying.copy(memory(each, step.executor), kept.view)
-                views = {name: memory(each, step.executor) for name, each in ranges.items()}
-                values = {
-                    ranges[name]: keeping.keep(views[name], *views[name].bounds) for name in step.needed
-                }
-                step.repeat(
-                    {name: step.extents[name].moved(view, ranges[name].low) for name, view in views.items()}
-                )
+        found, places, shelves = [], {}, keeping.Shelves()
+        for step, ranges, numbers, values, is_repeated in segment:
+            if is_repeated:
+                for group, kept in values.items():
+                    copying.copy(memory(ranges[group], step.executor), kept.view)
+                if step not in places:
+                    spans = {name: memory(each, step.executor) for name, each in ranges.items()}
+                    views = {name: step.extents[name].moved(x, ranges[name].low) for name, x in spans.items()}
+                    places[step] = views, [(x, spans[x], spans[x].bounds) for x in step.needed_groups]
+                views, needed = places[step]
+                values = {group: keeping.keep(span, bounds, shelves) for group, span, bounds in needed}
+                step.repeat(views, numbers)
             found.append(values)
         return found
 
-    def _step(self, entry: Entry, kept: Mapping[Range, Kept], varied: Varied) -> None:
-        step, ranges, *_ = entry
-        blocks = {name: self._blocks[each] for name, each in ranges.items()}
-        useful = frozenset([name for name, block in blocks.items() if block.shadow])
-        values = {
-            name: step.extents[name].moved(kept[x].view, x.low) for name, x in ranges.items() if x in kept
-        }
-        step.backward(values, partial(self._shadow_in, entry), varied, useful)
-        for block in blocks.values():
-            if block.first is entry:
-                block.shadow = None
+    def _step(self, entry: Entry, values: Values, varied: Varied) -> None:
+        site = self._sites[entry.step]
+        state = [varied, *map(_shadow_of, site.blocks.values())]
+        if state != site.state:
+            useful = frozenset([name for name, block in site.blocks.items() if block.shadow])
+            site.reversal = site.step.reversal(partial(self._shadow_in, site), varied, useful)
+            site.state = state
+        if site.reversal:
+            site.reversal(values, entry.numbers)
+        if entry is site.first:
+            site.reversal, site.state = None, []
+            for block in site.blocks.values():
+                if block.first is entry:
+                    block.shadow = None
 
-    def _shadow_in(self, entry: Entry, name: str, need: Need = "change") -> Shadow:
-        block = self._blocks[entry.ranges[name]]
-        if entry.step.runs_kernel and block.executor is not entry.step.executor:
+    def _shadow_in(self, site: _Site, name: str, need: Need = "change") -> Shadow:
+        block = site.blocks[name]
+        if site.step.runs_kernel and block.executor is not site.step.executor:
             message = f"a gradient cannot pass through `{name}`, which launches on two devices have used"
             raise GradientError(message, "copy it to each device with lw.asarray", users_line())
-        return self._shadow(block, entry.step.extents[name], need)
+        return self._shadow(block, site.step.extents[name], need)
 
     def _shadow(self, block: _Block, extent: Extent, need: Need = "change") -> Shadow:
         if block.shadow and block.is_lent and need != "read":

@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise.dtypes import F32, U8, Scalar, Type, Vector, leaves, shadow_scale
 from lanewise.host.arrays import asarray
+from lanewise.host.executor import Allocation
 from lanewise.host.staging import NumpyArgument
 from lanewise.host.views import Shape, View, element_type, view_of
 
@@ -84,6 +85,9 @@ def extent_of(array: Array) -> Extent:
 
 def overlapping(arrays: Mapping[str, Array], extents: Mapping[str, Extent]) -> dict[str, str]:
     """For each name, the first of those that it overlaps, directly or through others."""
+    owners = {x.owner for x in arrays.values() if type(x) is View and type(x.owner) is Allocation}
+    if len(owners) == len(arrays):
+        return {name: name for name in extents}
     groups: dict[str, str] = {}
     ends: dict[bool, tuple[str, int]] = {}
     for name in sorted(extents, key=lambda name: extents[name].low):
@@ -95,6 +99,15 @@ def overlapping(arrays: Mapping[str, Array], extents: Mapping[str, Extent]) -> d
     # Named in the order of the arguments, so that where they were allocated makes no difference.
     names: dict[str, str] = {}
     return {name: names.setdefault(groups[name], name) for name in extents}
+
+
+def hulls(groups: Mapping[str, str], extents: Mapping[str, Extent]) -> dict[str, tuple[int, int]]:
+    """The bounds of each group."""
+    found: dict[str, tuple[int, int]] = {}
+    for name, group in groups.items():
+        bounds, earlier = extents[name][-2:], found.get(group)
+        found[group] = (min(bounds[0], earlier[0]), max(bounds[1], earlier[1])) if earlier else bounds
+    return found
 
 
 def floats_of(view: View) -> list[View]:

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 from lanewise.compile.adjoints import AdjointDraft, Differentiable
 from lanewise.dtypes import I32, U32
 from lanewise.errors import GradientError
-from lanewise.gradients.extents import Array
-from lanewise.gradients.steps import Need, Recorded, Refusal, ShadowOf, Step, Varied, is_regular, users_line
+from lanewise.gradients.extents import Array, Extent
+from lanewise.gradients.relaunching import Relauncher, relauncher
+from lanewise.gradients.steps import (
+    Need,
+    Refusal,
+    Reversal,
+    ShadowOf,
+    Step,
+    Values,
+    Varied,
+    is_regular,
+    users_line,
+)
 from lanewise.host import copying, keeping
+from lanewise.host.executor import Allocation
 from lanewise.host.staging import NumpyArgument
 from lanewise.host.views import View
 from lanewise.launch import exact_sums, sizing
@@ -73,79 +85,153 @@ def _compile(kernel: Variant, found: AdjointDraft) -> _Adjoint:
     return _Adjoint(variant, kernel.derive(title, found.measurer) if found.measurer else None, needs, found)
 
 
+class _Plan:
+    """What is the same for the launches of one variant on one grid, whose arrays differ only in place."""
+
+    def __init__(self, step: Step, variant: Variant, grid: Grid | None) -> None:
+        overlapping = frozenset(
+            group
+            for name, group in step.groups.items()
+            if name != group or step.extents[name].overlaps_itself
+        )
+        known, key = _adjoints.setdefault(variant, {}), (*step.groups.values(), overlapping)
+        self.adjoints = known.get(key) or known.setdefault(key, _Adjoints(variant, step.groups, overlapping))
+        kernel, size = self.adjoints.kernel, {_GRID} & step.extents.keys()
+        self.needed, self.read = kernel.needed | size, kernel.read | size
+        self.needed_groups = {step.groups[name] for name in self.needed}
+        shape = grid and grid.invocations
+        self.covered = frozenset(name for name, extent in step.extents.items() if extent.shape == shape)
+        self.relauncher = cache(lambda variant: grid and relauncher(variant, grid))
+
+
 _adjoints: WeakKeyDictionary[Variant, dict[object, _Adjoints]] = WeakKeyDictionary()
+_plans: WeakValueDictionary[object, _Plan] = WeakValueDictionary()
 _recent: WeakValueDictionary[object, Step] = WeakValueDictionary()
 
 
-def step_of_launch(submission: Submission) -> Recorded:
+def step_of_launch(submission: Submission) -> tuple[Step, Mapping[str, Array], Mapping[str, Numbers]]:
     variant, grid, operands = submission
-    arrays: dict[str, Array] = {
-        name: x for name, x in operands.items() if isinstance(x, (View, NumpyArgument))
-    }
-    arrays |= variant.globals
-    # A simulation repeats a few launches over and over, and they can share their steps.
-    places = [(type(x), x.address, x.shape, x.strides) for x in arrays.values()]
-    numbers = [repr(x.scalars) for x in operands.values() if type(x) is Numbers]
-    if known := _recent.get(key := (variant, isinstance(grid, Grid) and grid, *places, *numbers)):
-        return known, arrays
+    arrays: dict[str, Array] = {**variant.globals}
+    numbers: dict[str, Numbers] = {}
+    # A simulation repeats a few launches over and over, and they share their steps.
+    places: list[object] = [variant, grid]
+    for name, x in operands.items():
+        if type(x) is View:
+            arrays[name] = x
+            places += type(x.owner) is Allocation and ref(x.owner), x.address, x.shape, x.strides
+        elif type(x) is Numbers:
+            numbers[name] = x
+        elif type(x) is NumpyArgument:
+            arrays[name] = x
+            places += x.place
+    if step := _recent.get(key := tuple(places)):
+        return step, arrays, numbers
+    if not (step := _refusal(variant, arrays)):
+        if isinstance(grid, Grid):
+            step = _recent[key] = _Launch(variant, grid, arrays)
+        else:
+            arrays[_GRID] = grid.size
+            step = _Launch(variant, grid.exact, arrays)
+    return step, arrays, numbers
+
+
+def _refusal(variant: Variant, arrays: Mapping[str, Array]) -> Refusal | None:
     if variant.launches:
         span = next(each.span for each in variant.draft.messages if each.launch is not None)
         error = GradientError(
             "a gradient cannot pass through a launch from a kernel", "launch from the host", span
         )
-        return Refusal(variant.executor, arrays, list(arrays), error, is_open=True), arrays
-    if odd := next((name for name, array in arrays.items() if not is_regular(array)), None):
-        message = f"`{odd}` has no gradient, since its strides are no whole number of its elements"
-        error = GradientError(message, "pass a copy", users_line())
-        return Refusal(variant.executor, arrays, variant.written & arrays.keys(), error), arrays
-    if not isinstance(grid, Grid):
-        arrays[_GRID] = grid.size
-    step = _Launch(submission, arrays)
-    if _GRID not in arrays:
-        _recent[key] = step
-    return step, arrays
+        return Refusal(variant.executor, arrays, list(arrays), error, is_open=True)
+    for name, array in arrays.items():
+        if not is_regular(array):
+            message = f"`{name}` has no gradient, since its strides are no whole number of its elements"
+            error = GradientError(message, "pass a copy", users_line())
+            return Refusal(variant.executor, arrays, variant.written & arrays.keys(), error)
+    return None
+
+
+class _Moving:
+    """Stands for an array in a relaunch, wherever its values have been kept."""
+
+    __slots__ = ("address", "group", "offset", "owner", "shape", "strides")
+    address: int
+    owner: object
+
+    def __init__(self, extent: Extent, group: str, low: int) -> None:
+        self.shape, self.strides = extent.shape, extent.strides
+        self.group, self.offset = group, extent.address - low
 
 
 class _Launch(Step):
     runs_kernel = True
 
-    def __init__(self, submission: Submission, arrays: Mapping[str, Array]) -> None:
-        variant, grid, operands = submission
+    def __init__(self, variant: Variant, grid: Grid | bool, arrays: Mapping[str, Array]) -> None:
+        """For a grid in a device array, `grid` says only whether that counts invocations."""
         super().__init__(variant.executor, arrays, variant.written & arrays.keys())
-        self._variant, self._grid = variant, grid if isinstance(grid, Grid) else grid.exact
-        self._numbers = {name: x for name, x in operands.items() if isinstance(x, Numbers)}
-        overlapping = frozenset(
-            [
-                group
-                for name, group in self.groups.items()
-                if name != group or self.extents[name].overlaps_itself
-            ]
+        self._variant, self._grid = variant, grid
+        key = variant, grid, *self.groups.values(), *[(x.shape, x.strides) for x in arrays.values()]
+        if not (plan := _plans.get(key)):
+            plan = _plans[key] = _Plan(self, variant, grid if isinstance(grid, Grid) else None)
+        self._plan, self.needed, self.needed_groups, self.read = (
+            plan,
+            plan.needed,
+            plan.needed_groups,
+            plan.read,
         )
-        known, key = _adjoints.setdefault(variant, {}), (*self.groups.values(), overlapping)
-        self._adjoints = known.get(key) or known.setdefault(key, _Adjoints(variant, self.groups, overlapping))
-        kernel, size = self._adjoints.kernel, {_GRID} & arrays.keys()
-        self.needed, self.read = kernel.needed | size, kernel.read | size
-        shape = grid.invocations if isinstance(grid, Grid) else None
-        self._covered = frozenset(name for name, extent in self.extents.items() if extent.shape == shape)
-        self.is_repeatable, self.follows_pointers = kernel.is_repeatable, variant.follows_pointers
+        self.is_repeatable, self.follows_pointers = (
+            plan.adjoints.kernel.is_repeatable,
+            variant.follows_pointers,
+        )
+        self._is_own = _are_own(arrays.values())
+        self.relaunch = plan.relauncher(variant) if self._is_own else None
 
     def varies(self, before: Varied) -> Varied:
-        return self._adjoints.varies(before)
+        return self._plan.adjoints.varies(before)
 
-    def backward(
-        self, values: Mapping[str, View], shadow: ShadowOf, varied: Varied, useful: frozenset[str]
-    ) -> None:
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> Reversal | None:
         if not self.follows_pointers and useful.isdisjoint(self.written):
-            return
-        adjoint, measurer, needs, draft = self._adjoints.find(self._variant, varied, useful, self._covered)
-        if not adjoint:
-            return
-        more: dict[str, Any] = {shadow_of(name): shadow(name, need).view for name, need in needs.items()}
+            return None
+        adjoint = self._plan.adjoints.find(self._variant, varied, useful, self._plan.covered)
+        if not (variant := adjoint.variant):
+            return None
+        shadows = {shadow_of(name): shadow(name, need).view for name, need in adjoint.needs.items()}
+        reverse = partial(self._reverse, adjoint, shadows)
+        is_plain = self._is_own and not adjoint.measurer and variant.written.isdisjoint(self.groups)
+        relaunch = is_plain and _are_own(shadows.values()) and self._plan.relauncher(variant)
+        return self._quickened(reverse, relaunch, shadows) if relaunch else reverse
+
+    def repeat(self, views: Mapping[str, View], numbers: Mapping[str, Numbers]) -> None:
+        if not (self.relaunch and self.relaunch(views, numbers)):
+            self._launch(self._variant, views, numbers)
+
+    def _quickened(self, reverse: Reversal, relaunch: Relauncher, shadows: Mapping[str, View]) -> Reversal:
+        """Only the addresses of the kept values, and the numbers, differ from one time to the next."""
+        operands, moving = {**self.extents, **shadows}, []
+        for name in self.needed:
+            group = self.groups[name]
+            operands[name] = array = _Moving(self.extents[name], group, self.hulls[group][0])
+            moving.append(array)
+
+        def reverse_quickly(values: Values, numbers: Mapping[str, Numbers]) -> None:
+            for array in moving:
+                kept = values[array.group]
+                array.owner, array.address = kept.owner, kept.address + array.offset
+            if not relaunch(operands, numbers):
+                reverse(values, numbers)
+
+        return reverse_quickly
+
+    def _reverse(
+        self, adjoint: _Adjoint, shadows: Mapping[str, View], values: Values, numbers: Mapping[str, Numbers]
+    ) -> None:
+        variant, measurer, _, draft = adjoint
+        assert variant
+        more: dict[str, Any] = {**numbers, **shadows}
         if not measurer:
-            self._launch(adjoint, self._spared(adjoint, values), more)
+            self._launch(variant, self._spared(variant, values), more)
             return
         copying.zero(sizes := self.executor.empty(I32, (3,)))
-        self._launch(measurer, self._spared(measurer, values), {STACK: sizes})
+        self._launch(measurer, self._spared(measurer, values), {**numbers, STACK: sizes})
         depth, width, groups = copying.to_host(sizes).tolist()
         if depth * width > _MOST_STACK_WORDS:
             message = f"this loop would save over {4 * _MOST_STACK_WORDS:,} bytes for one workgroup"
@@ -158,21 +244,15 @@ class _Launch(Step):
         if shared_sums:
             more[SHARED_SUMS] = self.executor.empty(I32, (shared_sums * at_once,))
         plans = [Numbers(I32, [depth, width, first, at_once]) for first in range(0, groups, at_once)]
-        self._launch(adjoint, self._spared(adjoint, values), more, plans)
+        self._launch(variant, self._spared(variant, values), more, plans)
 
-    def repeat(self, views: Mapping[str, View]) -> None:
-        self._launch(self._variant, views, {})
-
-    def _spared(self, variant: Variant, values: Mapping[str, View]) -> Mapping[str, View]:
+    def _spared(self, variant: Variant, values: Values) -> Mapping[str, View]:
         """With a copy in place of what the forward sweep writes, so that what was saved stays as it is."""
-        spared = dict(values)
+        views = {group: kept.view for group, kept in values.items()}
         for group in {self.groups[name] for name in variant.written if name in self.groups}:
-            members = {name: view for name, view in values.items() if self.groups[name] == group}
-            lows, highs = zip(*(view.bounds for view in members.values()), strict=True)
-            copy = keeping.copied(keeping.bytes_at(next(iter(members.values())), min(lows), max(highs)))
-            for name, view in members.items():
-                spared[name] = self.extents[name]._replace(address=view.address).moved(copy, min(lows))
-        return spared
+            views[group] = keeping.copied(views[group])
+        groups = ((name, group) for name, group in self.groups.items() if group in views)
+        return {name: self.extents[name].moved(views[group], self.hulls[group][0]) for name, group in groups}
 
     def _launch(
         self,
@@ -194,5 +274,10 @@ class _Launch(Step):
                 launch({**operands, STACK_PLAN: plan} if plan else operands)
 
         # An extent gives the shape and strides of an array whose elements the kernel does not touch.
-        operands: dict[str, Any] = {**self.extents, **self._numbers, **views, **more}
+        operands: dict[str, Any] = {**self.extents, **views, **more}
         exact_sums.launch(variant, start, operands, may_overlap=True)
+
+
+def _are_own(arrays: Iterable[Array]) -> bool:
+    """Another library's memory may have a stream and a version to see to."""
+    return {type(x) is View and type(x.owner) for x in arrays} <= {Allocation}

@@ -9,7 +9,8 @@ segments of at most that length, and the memory grows with that root.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -17,13 +18,15 @@ from lanewise.errors import GradientError
 from lanewise.gradients.extents import Array, extent_of
 from lanewise.gradients.outside import Outside
 from lanewise.gradients.ranges import Range, Spaces, is_private
-from lanewise.gradients.steps import Refusal, Step, users_line
+from lanewise.gradients.steps import Refusal, Step, Values, users_line
 from lanewise.host import keeping, views
 from lanewise.host.batches import Backing
 from lanewise.host.executor import Executor
 from lanewise.host.keeping import Kept
 from lanewise.host.staging import NumpyArgument
+from lanewise.host.stretches import Bounds
 from lanewise.host.views import View, is_read_only
+from lanewise.launch.arguments import Numbers
 from lanewise.runtime.streams import Work
 
 
@@ -31,9 +34,11 @@ class Entry(NamedTuple):
     step: Step
     ranges: Mapping[str, Range]
     """For each array, one that covers it and those that it overlaps in this step."""
-    values: Mapping[Range, Kept] | None
-    """What the gradient needs. None if it is to be found by running the segment again."""
-    checkpoint: Mapping[Range, Kept]
+    numbers: Mapping[str, Numbers]
+    kept: Values
+    """What the gradient needs, or else a checkpoint."""
+    is_repeated: bool
+    """Whether what the gradient needs is to be found by running the segment again."""
 
 
 class Log:
@@ -44,7 +49,9 @@ class Log:
         self._has_checkpoints = checkpoints
         self._restorable: defaultdict[Hashable, set[Range]] = defaultdict(set)
         """By space, what running the last segment again would get right, as it is now."""
-        self._spaces = Spaces()
+        self._spaces, self._shelves = Spaces(), keeping.Shelves()
+        self._is_keeper = False
+        self._ranges: dict[Step, dict[str, Range]] = {}
         self._blank: WeakSet[Backing] = WeakSet()
         """The allocations that were made on this tape, and that no step has written yet."""
         self._elsewhere: deque[Entry] = deque()
@@ -52,44 +59,62 @@ class Log:
         self._outside = Outside()
 
     def entries(self) -> Iterator[Entry]:
-        return (entry for segment in self.segments for entry in segment)
+        return chain.from_iterable(self.segments)
 
     def copies(self) -> set[Kept]:
-        held = ((*(entry.values or {}).values(), *entry.checkpoint.values()) for entry in self.entries())
-        return {kept for each in held for kept in each if kept.is_copy}
+        return {kept for entry in self.entries() for kept in entry.kept.values() if kept.is_copy}
+
+    def copy_all(self) -> None:
+        for owner, _ in self._spaces.allocations():
+            keeping.before_write(owner)
+        self._is_keeper = False
 
     def range_of(self, array: Array) -> Range:
         return Range(self._spaces.of(array), *extent_of(array)[-2:])
 
-    def add(self, step: Step, arrays: Mapping[str, Array], work: Work) -> None:
-        self._catch_up()
-        foreign = {name: array for name, array in arrays.items() if not is_private(array)}
-        for array in foreign.values():
-            self.note_outside_changes(array)
-        if step.follows_pointers:
-            for owner, _ in self._spaces.allocations():
-                keeping.before_write(owner)
+    def add(
+        self, step: Step, arrays: Mapping[str, Array], numbers: Mapping[str, Numbers], work: Work
+    ) -> None:
+        if self._elsewhere:
+            self._catch_up()
+        foreign = []
+        for name, array in arrays.items():
+            if not is_private(array):
+                foreign.append(name)
+                self.note_outside_changes(array)
         if self._has_checkpoints and len(self.segments[-1]) > len(self.segments):
             self.segments.append([])
             self._restorable.clear()
 
-        ranges = self._ranges(step, arrays)
-        if self._has_checkpoints and step.is_repeatable:
-            first_read = [name for name in step.read if not self._can_restore(ranges[name])]
-            entry = Entry(step, ranges, None, _kept(step, arrays, ranges, first_read))
-        else:
-            entry = Entry(step, ranges, _kept(step, arrays, ranges, step.needed), {})
+        ranges = (known := self._ranges.get(step)) or self._find_ranges(step, arrays)
+        is_repeated, groups = self._has_checkpoints and step.is_repeatable, step.needed_groups
+        if is_repeated:
+            groups = {step.groups[name] for name in step.read if not self._can_restore(ranges[name])}
+        kept = {}
+        for group in groups:
+            if foreign:
+                kept[group] = keep(step.executor, arrays[group], step.hulls[group])
+            else:
+                kept[group] = keeping.keep(arrays[group], step.hulls[group], self._shelves)  # type: ignore[arg-type]
+        if step.follows_pointers:
+            for each in kept.values():
+                each.copy_now()
         work()
-        self._append(entry)
-        for name in step.written if self._blank else ():
-            if isinstance(view := arrays[name], View) and view.owner in self._blank:
-                self._blank.remove(view.owner)
-                step.is_first_write = True
-        for name, array in foreign.items():
-            self._outside.see(array, name in step.written)
+        if not self._is_keeper:
+            self._is_keeper = True
+            keeping.add_keeper(self)
+        self._append(Entry(step, ranges, numbers, kept, is_repeated))
+        if not known:
+            self._ranges[step] = ranges
+            for name in step.written:
+                if isinstance(view := arrays[name], View) and view.owner in self._blank:
+                    self._blank.remove(view.owner)
+                    step.is_first_write = True
+        for name in foreign:
+            self._outside.see(arrays[name], name in step.written)
 
     def add_from_another_thread(self, step: Refusal, arrays: Mapping[str, Array]) -> None:
-        self._elsewhere.append(Entry(step, self._ranges(step, arrays), {}, {}))
+        self._elsewhere.append(Entry(step, self._find_ranges(step, arrays), {}, {}, False))
 
     def note_new(self, view: View) -> None:
         """It holds nothing yet, so a checkpoint need not."""
@@ -109,7 +134,7 @@ class Log:
             hint = "that was before this line: make it with a kernel, or on a device array"
             executor = array.executor if isinstance(array, View) else self.segments[0][0].step.executor
             step = Refusal(executor, {"": array}, [""], GradientError(message, hint, users_line()))
-            self._append(Entry(step, {"": self.range_of(array)}, {}, {}))
+            self._append(Entry(step, {"": self.range_of(array)}, {}, {}, False))
 
     def _catch_up(self) -> None:
         for _ in range(len(self._elsewhere)):
@@ -119,11 +144,11 @@ class Log:
         self.segments[-1].append(entry)
         if not self._has_checkpoints:
             return
-        for each in entry.checkpoint:
-            self._mark_restorable(each)
+        for group in entry.kept if entry.is_repeated else ():
+            self._mark_restorable(entry.ranges[group])
         if entry.step.follows_pointers:
             self._restorable.clear()
-        for name in entry.step.written if entry.values is not None else ():
+        for name in () if entry.is_repeated else entry.step.written:
             written = entry.ranges[name]
             near = self._restorable[written.space]
             near -= {each for each in near if each.meets(written)}
@@ -135,26 +160,22 @@ class Log:
     def _can_restore(self, wanted: Range) -> bool:
         return any(each.holds(wanted) for each in self._restorable.get(wanted.space, ()))
 
-    def _ranges(self, step: Step, arrays: Mapping[str, Array]) -> dict[str, Range]:
-        return {name: Range(self._spaces.of(arrays[name]), *hull) for name, hull in step.hulls.items()}
+    def _find_ranges(self, step: Step, arrays: Mapping[str, Array]) -> dict[str, Range]:
+        return {name: Range(self._spaces.of(arrays[name]), *step.hulls[x]) for name, x in step.groups.items()}
 
 
-def _kept(
-    step: Step, arrays: Mapping[str, Array], ranges: Mapping[str, Range], names: Collection[str]
-) -> dict[Range, Kept]:
-    chosen = {ranges[name]: arrays[name] for name in names}
-    return {each: keep(step.executor, array, each.low, each.high) for each, array in chosen.items()}
-
-
-def keep(executor: Executor, array: Array, low: int, high: int) -> Kept:
+def keep(executor: Executor, array: Array, bounds: Bounds) -> Kept:
+    low, high = bounds
     if isinstance(array, NumpyArgument):
         copy = executor.room_for(low, high - low)
         if high > low:
             executor.runtime.upload(copy.address, views.host_bytes(low, high - low, None, True))
-        return Kept(copy, low, is_copy=True)
+        kept = Kept(copy, low, high)
+        kept.address, kept.is_copy = copy.address, True
+        return kept
     if is_private(array):
-        return keeping.keep(array, low, high)
-    kept = Kept(keeping.bytes_at(array, low, high), low, is_copy=False)
+        return keeping.keep(array, bounds)
+    kept = Kept(array, low, high)
     if not is_read_only(array):
         kept.copy_now()
     return kept

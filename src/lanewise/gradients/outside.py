@@ -6,19 +6,21 @@ version counter. Any other array is compared with a copy, which makes it slower 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from lanewise.gradients.extents import Array, extent_of
+from lanewise.gradients.extents import Array, Extent, extent_of
 from lanewise.host import copying, pytorch
 from lanewise.host.staging import NumpyArgument
+from lanewise.host.stretches import Stretches
 from lanewise.host.views import is_read_only
 
 
-class _Seen(NamedTuple):
+@dataclass
+class _Seen:
     array: Array
     state: bytes | int
 
@@ -27,29 +29,28 @@ class Outside:
     """It keeps the arrays alive, so that no other can come to lie at their addresses."""
 
     def __init__(self) -> None:
-        self._seen: dict[Hashable, _Seen] = {}
+        self._seen: Stretches[dict[Extent, _Seen]] = Stretches()
 
     def changed(self, array: Array | None = None) -> list[Array]:
         """Those that overlap `array`, or else all, that are no longer as they were last seen."""
         found = []
-        for key, (earlier, state) in self._near(array):
-            if (now := _state(earlier)) != state:
-                self._seen[key] = _Seen(earlier, now)
-                found.append(earlier)
+        for seen in self._near(array):
+            if (now := _state(seen.array)) != seen.state:
+                seen.state = now
+                found.append(seen.array)
         return found
 
     def see(self, array: Array, is_written: bool) -> None:
-        for key, (earlier, _) in self._near(array) if is_written else ():
-            self._seen[key] = _Seen(earlier, _state(earlier))
-        if (key := extent_of(array)) not in self._seen:
-            self._seen[key] = _Seen(array, _state(array))
+        for seen in self._near(array) if is_written else ():
+            seen.state = _state(seen.array)
+        if (alike := self._seen.get(bounds := _bounds(array))) is None:
+            self._seen.put(bounds, alike := {})
+        if (extent := extent_of(array)) not in alike:
+            alike[extent] = _Seen(array, _state(array))
 
-    def _near(self, array: Array | None) -> list[tuple[Any, _Seen]]:
-        if array is None:
-            return list(self._seen.items())
-        low, high = _bounds(array)
-        spans = ((key, seen, _bounds(seen.array)) for key, seen in self._seen.items())
-        return [(key, seen) for key, seen, (start, end) in spans if start < high and low < end]
+    def _near(self, array: Array | None) -> list[_Seen]:
+        places = self._seen if array is None else self._seen.overlapping(_bounds(array))
+        return [seen for bounds in places for seen in self._seen[bounds].values()]
 
 
 def _bounds(array: Array) -> tuple[int, int]:

@@ -61,4 +61,4 @@ class Spaces:
 
 def is_private(array: object) -> bool:
     """Whether every write to it comes through Lanewise."""
-    return isinstance(array, View) and isinstance(array.owner, Allocation) and not array.owner.exposed
+    return type(array) is View and type(array.owner) is Allocation and not array.owner.exposed

@@ -2,49 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from lanewise.gradients import autograd, steps
+from lanewise.gradients.extents import Array
 from lanewise.gradients.launches import step_of_launch
+from lanewise.gradients.log import Log
 from lanewise.gradients.ranges import is_private
+from lanewise.gradients.relaunching import Relauncher
 from lanewise.host import observing, pytorch
 from lanewise.host.executor import Allocation
 from lanewise.host.views import OnDevice, View, view_of
 from lanewise.host.watching import own_recordings
+from lanewise.launch.arguments import Numbers
 from lanewise.launch.submission import Submission
 from lanewise.runtime.streams import Work
 
 
 def record(event: object, work: Work) -> None:
-    with observing.paused():
-        own = observing.thread.tapes
-        if others := [log for log in observing.open_tapes.copy() if log not in own]:
-            used, written = _arrays_of(event)
-            _tell_other_threads(others, used, written)
-            # Making a launch's step differentiates its kernel, which nobody here has asked for.
-            if not own and isinstance(event, Submission) and not pytorch.needs_gradient(used):
-                work()
-                return
-        step, arrays = _step_of(event)
-        if step.executor.thread.recording:
-            # Nothing runs until the graph's replay, which is observed in its turn.
+    # As `observing.paused`, which would take a tenth of the time.
+    thread = observing.thread
+    was_paused, thread.is_paused = thread.is_paused, True
+    try:
+        _record(event, work, thread.tapes)
+    finally:
+        thread.is_paused = was_paused
+
+
+def _record(event: object, work: Work, own: Sequence[Log]) -> None:
+    if len(observing.open_tapes) > len(own):
+        used, written = _arrays_of(event)
+        _tell_other_threads([log for log in observing.open_tapes.copy() if log not in own], used, written)
+        # Making a launch's step differentiates its kernel, which nobody here has asked for.
+        if not own and isinstance(event, Submission) and not pytorch.needs_gradient(used):
             work()
             return
-        if isinstance(event, observing.Assignment) and _replaces_all(event):
-            event.target.owner.history = None
-        if pytorch.needs_gradient(arrays.values()):
-            work = partial(autograd.join, step, arrays, work)
-        for log in own:
-            work = partial(log.add, step, arrays, work)
+    step, arrays, numbers = step_of_launch(event) if type(event) is Submission else (*_step_of(event), {})
+    if step.executor.thread.recording:
+        # Nothing runs until the graph's replay, which is observed in its turn.
+        work()
+        return
+    if type(event) is observing.Assignment and _replaces_all(event):
+        event.target.owner.history = None
+    if pytorch.needs_gradient(arrays.values()):
+        work = partial(autograd.join, step, arrays, numbers, work)
+    elif step.relaunch:
+        work = partial(_relaunch, step.relaunch, arrays, numbers, work)
+    for log in own:
+        work = partial(log.add, step, arrays, numbers, work)
+    work()
+
+
+def _relaunch(
+    relaunch: Relauncher, arrays: Mapping[str, Array], numbers: Mapping[str, Numbers], work: Work
+) -> None:
+    if not relaunch(arrays, numbers):
         work()
 
 
 def _step_of(event: object) -> steps.Recorded:
     match event:
-        case Submission():
-            return step_of_launch(event)
         case observing.Assignment():
             return steps.step_of_assignment(event)
         case observing.Operation():

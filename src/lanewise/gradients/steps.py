@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from lanewise.errors import PACKAGE, GradientError, Span
 from lanewise.gradients import sums
-from lanewise.gradients.extents import Array, Extent, Shadow, as_array, extent_of, float_layout, overlapping
+from lanewise.gradients.extents import (
+    Array,
+    Extent,
+    Shadow,
+    as_array,
+    extent_of,
+    float_layout,
+    hulls,
+    overlapping,
+)
+from lanewise.gradients.relaunching import Relauncher
 from lanewise.host import copying, observing
 from lanewise.host.arrays import DeviceArray
 from lanewise.host.devices import executor_of
 from lanewise.host.executor import Executor
+from lanewise.host.keeping import Kept
 from lanewise.host.observing import Operation, Pullback
 from lanewise.host.shapes import broadcast
 from lanewise.host.staging import NumpyArgument
 from lanewise.host.views import View, view_of
+from lanewise.launch.arguments import Numbers
 
 Varied = frozenset[tuple[str, bool]]
 """What depends on an input: the floats of an array, by its name and True, or else its integers."""
@@ -32,13 +43,24 @@ class ShadowOf(Protocol):
     def __call__(self, name: str, need: Need = "change", /) -> Shadow: ...
 
 
+Values = Mapping[str, Kept]
+"""What arrays held before a step, by the names of their groups."""
+Reversal = Callable[[Values, Mapping[str, Numbers]], None]
+"""Turns the gradients by a step's arrays after it into those by the arrays before it."""
+
+
 class Step:
+    """Launches that differ only in their numbers share one."""
+
     needed: Collection[str] = ()
-    """The arrays whose values from before it `backward` may need."""
+    """The arrays whose values from before it its reversal may need."""
+    needed_groups: Collection[str] = ()
     read: Collection[str] = ()
     """Those that `repeat` needs."""
     is_repeatable = False
     runs_kernel = follows_pointers = False
+    relaunch: Relauncher | None = None
+    """If there is one, the quickest way to do its work."""
     is_first_write = False
     """Whether it gives a new array its first values. Only an assignment's step makes use of that."""
 
@@ -46,31 +68,21 @@ class Step:
         self.executor, self.written = executor, written
         self.extents: dict[str, Extent] = {name: extent_of(array) for name, array in arrays.items()}
         self.groups = overlapping(arrays, self.extents)
-
-    @cached_property
-    def hulls(self) -> dict[str, tuple[int, int]]:
-        """For each array, the bounds of its group."""
-        bounds: dict[str, tuple[int, int]] = {}
-        for name, (*_, low, high) in self.extents.items():
-            start, end = bounds.get(self.groups[name], (low, high))
-            bounds[self.groups[name]] = min(start, low), max(end, high)
-        return {name: bounds[group] for name, group in self.groups.items()}
+        self.hulls = hulls(self.groups, self.extents)
 
     def varies(self, before: Varied) -> Varied:
         """What is varied after it, besides what was before."""
         raise NotImplementedError
 
-    def backward(
-        self, values: Mapping[str, View], shadow: ShadowOf, varied: Varied, useful: frozenset[str]
-    ) -> None:
-        """Turns the gradients by the arrays after it into those by the arrays before it.
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> Reversal | None:
+        """None if there is nothing to do. It can be used again for as long as the shadows are the same.
 
-        `varied` is what was so before it. Only the arrays `useful` may have a gradient so far, and any other
-        whose `shadow` is asked for may have one afterwards.
+        `varied` is what was so before the step. Only the arrays `useful` may have a gradient so far, and any
+        other whose `shadow` is asked for may have one afterwards.
         """
         raise NotImplementedError
 
-    def repeat(self, views: Mapping[str, View]) -> None:
+    def repeat(self, views: Mapping[str, View], numbers: Mapping[str, Numbers]) -> None:
         raise NotImplementedError
 
 
@@ -103,9 +115,7 @@ class Refusal(Step):
         floats = [name for name in self.written if float_layout(self.extents[name].element)]
         return frozenset((name, True) for name in floats if before or self._is_open)
 
-    def backward(
-        self, values: Mapping[str, View], shadow: ShadowOf, varied: Varied, useful: frozenset[str]
-    ) -> None:
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> None:
         if (varied or self._is_open) and not useful.isdisjoint(self.written):
             raise GradientError(self._error.message, self._error.hint, self._error.span)
 
@@ -120,11 +130,10 @@ class _Linear(Step):
         outputs = ((name, bool(float_layout(self.extents[name].element))) for name in self.written)
         return frozenset(output for output in outputs if output[1] in kinds)
 
-    def backward(
-        self, values: Mapping[str, View], shadow: ShadowOf, varied: Varied, useful: frozenset[str]
-    ) -> None:
-        if useful.isdisjoint(self.written):
-            return
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> Reversal | None:
+        return None if useful.isdisjoint(self.written) else lambda *_: self._pull(shadow, varied)
+
+    def _pull(self, shadow: ShadowOf, varied: Varied) -> None:
         wanted = [(name, True) in varied for name in self._inputs]
         taken: list[DeviceArray | None] = []
         for name in self.written:
@@ -153,11 +162,10 @@ class _Assignment(Step):
         has_floats = bool(float_layout(self.extents["target"].element))
         return frozenset(("target", kind) for name, kind in before if name == "source" and has_floats >= kind)
 
-    def backward(
-        self, values: Mapping[str, View], shadow: ShadowOf, varied: Varied, useful: frozenset[str]
-    ) -> None:
-        if "target" not in useful:
-            return
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> Reversal | None:
+        return (lambda *_: self._pull(shadow, varied)) if "target" in useful else None
+
+    def _pull(self, shadow: ShadowOf, varied: Varied) -> None:
         parts = shadow("target").floats()
         sources = shadow("source").floats() if ("source", True) in varied else []
         if sources and self.groups["source"] == self.groups["target"]:
@@ -172,7 +180,7 @@ class _Assignment(Step):
         for part in [] if early or self.is_first_write else parts:
             sums.clear(part)
 
-    def repeat(self, views: Mapping[str, View]) -> None:
+    def repeat(self, views: Mapping[str, View], numbers: Mapping[str, Numbers]) -> None:
         if "source" in views:
             copying.copy(views["target"], views["source"])
         else:

@@ -28,13 +28,13 @@ class Tape:
             raise RuntimeError("a tape is recorded only once: make a new one")
         self._has_recorded = True
         observing.thread.tapes += (self._log,)
-        observing.open_tapes.append(self._log)
         watchers.append(self)
+        observing.open_tapes.append(self._log)
         return self
 
     def __exit__(self, exception: object, *_: object) -> None:
-        watchers.remove(self)
         observing.open_tapes.remove(self._log)
+        watchers.remove(self)
         observing.thread.tapes = tuple(log for log in observing.thread.tapes if log is not self._log)
         if exception is None:
             with observing.paused():
@@ -43,7 +43,7 @@ class Tape:
     @property
     def nbytes(self) -> int:
         """The memory of the copies that it has made, of values that later writes would have destroyed."""
-        return sum(kept.view.nbytes for kept in self._log.copies())
+        return sum(kept.high - kept.low for kept in self._log.copies())
 
     def gradient(self, output: Any, inputs: Any, cotangent: Any = None) -> Any:
         """The gradient of `output`'s final value by each input's value on entry, arranged as `inputs` is.

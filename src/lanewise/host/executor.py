@@ -80,6 +80,8 @@ class Executor:
             return self._admit_to_graph(recording, reporting, follows_pointers)
         for recording in own_recordings() if watchers else ():
             recording.elsewhere = self
+        if follows_pointers:
+            keeping.before_any_write()
         for view in written:
             if view.owner.kept is not None:
                 keeping.before_write(view.owner, view.bounds)

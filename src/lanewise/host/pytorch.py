@@ -103,9 +103,9 @@ def _refuse_tangents(arrays: Iterable[object]) -> None:
 
 
 def _is_in_graph(array: object) -> bool:
-    if memory := memory_of(array):
-        return bool(memory.array.requires_grad)
-    return isinstance(array, View) and array.owner.history is not None
+    if type(array) is View and type(array.owner) is not TensorMemory:
+        return array.owner.history is not None
+    return bool((memory := memory_of(array)) and memory.array.requires_grad)
 
 
 def without_second_derivative(gradients: Sequence[Any]) -> Sequence[Any]:

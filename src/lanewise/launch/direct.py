@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from lanewise.host import loans, pytorch
+from lanewise.host import keeping, loans, pytorch
 from lanewise.host.batches import TICKET_MASK, UNSTAMPED
+from lanewise.host.observing import open_tapes
 from lanewise.host.reports import SILENT
 from lanewise.host.watching import watchers
 from lanewise.launch.foreign import ArrayLibrary, ForeignArray
@@ -38,8 +39,8 @@ class DirectCall:
 
     def detour(self) -> str:
         """The condition under which the launch is submitted instead."""
-        call, executor = self._writer.call, self._executor
-        conditions = [f"({self._writer.bind(watchers)} and {call(executor.is_watched)})"]
+        call, executor, tapes = self._writer.call, self._executor, self._writer.bind(open_tapes)
+        conditions = [f"({self._writer.bind(watchers)} and ({tapes} or {call(executor.is_watched)}))"]
         if any(library.stream for library in self._libraries):
             streams = executor.runtime.streams
             conditions.append(f"({self._writer.bind(streams)}.concurrent and {call(streams.current)})")
@@ -50,6 +51,8 @@ class DirectCall:
                 conditions.append(f"(({' or '.join(tests)}) and {call(pytorch.is_grad_enabled)})")
             if self._tensors:
                 conditions.append(f"{self._writer.bind(pytorch.forward_mode())}._current_level >= 0")
+        if self._variant.follows_pointers:
+            conditions.append(self._writer.bind(keeping.keepers))
         written = (view for name, view in self._views.items() if name in self._variant.written)
         return " or ".join([*conditions, *(f"{view}.owner.kept is not None" for view in written)])
 
