@@ -2,7 +2,7 @@
 
     python benchmarks/matrix_cores.py [--only products attention mma first vulkan cpu]
 
-Lanewise and Triton each get a few shapes of tile, and each is credited with its best. Checks are on.
+Lanewise and Triton get the same few shapes of tile, and each is credited with its best. Checks are on.
 """
 
 import argparse
@@ -28,21 +28,14 @@ from lanewise.traits import Ability
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 
 # Rows, columns, depth, invocations and stages.
-OUR_PRODUCTS = [(128, 256, 64, 256, 4), (256, 128, 64, 256, 4), (128, 128, 64, 128, 3)]
-TRITON_PRODUCTS = [
-    (128, 256, 64, 256, 3),
-    (128, 256, 64, 256, 4),
-    (256, 128, 64, 256, 4),
-    (128, 128, 64, 128, 4),
-]
+PRODUCTS = [(128, 256, 64, 256, 3), (128, 256, 64, 256, 4), (256, 128, 64, 256, 4), (128, 128, 64, 128, 3)]
 WARP_PRODUCTS = [(128, 256, 64, 256, 3), (128, 128, 64, 128, 3)]
 VULKAN_PRODUCTS = [(128, 128, 32, 128, 3)]
 CPU_PRODUCTS = [(128, 128, 128, 128, 3), (128, 256, 64, 256, 3)]
 # By the width of a head: queries, keys, invocations and stages.
-OUR_ATTENTION = {64: [(128, 64, 256, 3), (64, 64, 128, 3)], 128: [(128, 128, 256, 3), (64, 64, 128, 2)]}
-TRITON_ATTENTION = {
-    64: [(128, 64, 256, 3), (128, 64, 128, 3), (64, 64, 128, 3)],
-    128: [(128, 128, 256, 3), (128, 64, 256, 3), (64, 64, 128, 3)],
+ATTENTION = {
+    64: [(128, 64, 256, 3), (64, 64, 128, 3), (64, 64, 128, 2), (64, 128, 128, 2)],
+    128: [(128, 128, 256, 3), (128, 64, 256, 2), (64, 64, 128, 3), (64, 64, 128, 2)],
 }
 BAND = 8
 """Workgroups go down this many rows of tiles before they move right, so that they share what is cached."""
@@ -114,7 +107,7 @@ def checked(race, output, wanted, tolerance):
     return race
 
 
-def torch_product(work, dtype, m, n, k, flip="", ours=OUR_PRODUCTS, triton=()):
+def torch_product(work, dtype, m, n, k, flip="", ours=PRODUCTS, triton=()):
     import torch
 
     def matrix(rows, columns, is_flipped=False):
@@ -130,7 +123,7 @@ def torch_product(work, dtype, m, n, k, flip="", ours=OUR_PRODUCTS, triton=()):
 
 def products(dtype):
     for side in (4096, 8192):
-        yield torch_product(f"product of {side:,}^3", dtype, side, side, side, triton=TRITON_PRODUCTS)
+        yield torch_product(f"product of {side:,}^3", dtype, side, side, side, triton=PRODUCTS)
     for flip in "AB":
         yield torch_product(f"4,096^3 with {flip} transposed", dtype, 4096, 4096, 4096, flip)
     yield torch_product("4,000 x 4,104 x 4,072", dtype, 4000, 4104, 4072)
@@ -140,9 +133,8 @@ def mma(dtype):
     """As on a card that has no `wgmma`."""
     device = lw.device("cuda")
     target = executor_of(device).target
-    older = with_target(
-        device, dataclasses.replace(target, traits=target.traits - {Ability.WARPGROUP_PRODUCTS})
-    )
+    traits = target.traits - {Ability.WARPGROUP_PRODUCTS, Ability.TENSOR_MAPS}
+    older = with_target(device, dataclasses.replace(target, traits=traits))
     with older:
         race = torch_product("4,096^3 by mma.sync", dtype, 4096, 4096, 4096, ours=WARP_PRODUCTS)
 
@@ -167,12 +159,11 @@ def attention(dtype, heads=64, length=4096):
     for width, causal in ((64, False), (64, True), (128, False), (128, True)):
         *given, out = torch.randn(4, heads, length, width, device="cuda", dtype=getattr(torch, dtype))
         entrants = {"Lanewise": [], "Triton": [], "FlashAttention 2": [partial(flash, *given, causal)]}
-        for rows, keys, threads, stages in OUR_ATTENTION[width]:
+        for rows, keys, threads, stages in ATTENTION[width]:
             kernel = lw.kernel(attend, workgroup=threads, stages=stages, fast_math=True)[
                 heads, length // rows
             ]
             entrants["Lanewise"].append(partial(kernel, *given, out, causal, width, rows, keys))
-        for rows, keys, threads, stages in TRITON_ATTENTION[width]:
             arguments = *given, out, length, math.log2(math.e) / math.sqrt(width), causal, width, rows, keys
             kernel = triton_peer.attention[length // rows, heads]
             entrants["Triton"].append(partial(kernel, *arguments, num_warps=threads // 32, num_stages=stages))
@@ -236,7 +227,7 @@ def first_call(who):
     import triton_peer  # noqa: F401
 
     a, b, c = torch.randn(3, 4096, 4096, device="cuda", dtype=torch.float16)
-    (launch,) = (our_products if who == "Lanewise" else triton_products)(OUR_PRODUCTS[:1], a, b, c)
+    (launch,) = (our_products if who == "Lanewise" else triton_products)(PRODUCTS[:1], a, b, c)
     torch.cuda.synchronize()
     return harness.wall_clock(lambda: (launch(), torch.cuda.synchronize()))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lanewise.dtypes import Scalar
+from lanewise.dtypes import Scalar, round_up
 
 Role = Literal[
     "array",
@@ -90,6 +90,26 @@ class Binding(NamedTuple):
     """Whether this is the previous buffer again, as 64-bit atomics."""
 
 
+class TensorMap(NamedTuple):
+    """What CUDA's copy engine is told about an array of lines. A number is in a slot, or is a constant.
+
+    The engine cannot use an array unless all three numbers are positive and the stride is a multiple of
+    `WIDE_ACCESS` bytes. The kernel tests that too, and then ignores the map.
+    """
+
+    array: Source
+    length: Source | int
+    lines: Source | int
+    stride: Source | int
+    element_bytes: int
+    box_length: int
+    box_lines: int
+
+
+TENSOR_MAP_BYTES = 128
+"""The size of one as the driver encodes it, and its alignment."""
+
+
 @dataclass(frozen=True)
 class Slot:
     source: Source
@@ -112,6 +132,13 @@ class Layout:
     shared_bytes: int
     bindings: tuple[Binding, ...] = ()
     """Numbered from 1. The block is a uniform buffer, with the number 0."""
+    tensor_maps: tuple[TensorMap, ...] = ()
+    """The runtime encodes them, and passes them after the block."""
+
+    @property
+    def size_with_maps(self) -> int:
+        maps = TENSOR_MAP_BYTES * len(self.tensor_maps)
+        return round_up(self.size, TENSOR_MAP_BYTES) + maps if maps else self.size
 
 
 NATIVE_FILE = "<native>"

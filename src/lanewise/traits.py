@@ -60,6 +60,9 @@ class Ability(StrEnum):
     """CUDA: a narrow float is added to memory with no loop of swaps."""
     ASYNC_COPIES = auto()
     """CUDA: device memory can be copied to shared memory while the kernel goes on, with `cp.async`."""
+    TENSOR_MAPS = auto()
+    """CUDA: a copy engine moves whole tiles, through descriptions of arrays that the host makes. An exported
+    kernel does without, so that its host has only to fill in the arguments."""
     WARPGROUP_PRODUCTS = auto()
     """CUDA: four subgroups multiply matrices together, straight from shared memory, with `wgmma`."""
     ALARM = auto()

@@ -7,6 +7,7 @@ import os
 import ml_dtypes
 import numpy as np
 import pytest
+import wandering_tiles
 
 import lanewise as lw
 from lanewise import Const
@@ -83,6 +84,29 @@ def test_positions_may_come_from_a_table(device):
 
 
 @pytest.mark.long_to_compile
+@pytest.mark.heavy
+@pytest.mark.parametrize("stages", [2, 4])
+def test_a_loop_takes_tiles_from_anywhere(device, stages):
+    wandering_tiles.check(stages)
+
+
+@pytest.mark.long_to_compile
+def test_a_loop_loads_what_the_kernel_has_stored(device):
+    @lw.kernel(workgroup=128)
+    def powers(x, count):
+        for _ in range(count):
+            total = lw.tile.full((64, 64), 0.0)
+            for k in range(0, x.shape[1], 16):
+                total += lw.tile.load(x, (0, k), (64, 16)) @ lw.tile.load(x, (k, 0), (16, 64))
+            lw.tile.store(x, (0, 0), total)
+
+    x = np.eye(64, dtype=np.float16)[np.random.default_rng(0).permutation(64)]
+    wanted = np.linalg.matrix_power(x.astype(np.float32), 8)
+    powers[1](x, 3)
+    assert np.array_equal(x, wanted)
+
+
+@pytest.mark.long_to_compile
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_random_products(device, seed):
     random = np.random.default_rng(seed)
@@ -107,7 +131,7 @@ def test_random_products(device, seed):
 def test_the_paths_of_older_nvidia_cards(device, seed):
     if (target := executor_of(device).target).name != "cuda":
         pytest.skip("not CUDA")
-    lacking = {Ability.WARPGROUP_PRODUCTS, *[Ability.ASYNC_COPIES] * (seed % 2)}
+    lacking = {Ability.TENSOR_MAPS, Ability.WARPGROUP_PRODUCTS, *[Ability.ASYNC_COPIES] * (seed % 2)}
     with with_target(device, dataclasses.replace(target, traits=target.traits - lacking)) as older:
         test_random_products(older, seed)
 

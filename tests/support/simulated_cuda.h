@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
 #include <vector>
 
 typedef unsigned short u16;
@@ -18,6 +19,7 @@ typedef unsigned long long u64;
 
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -34,7 +36,7 @@ struct Pending {
   }
 };
 
-enum State { RUNNING, AT_BARRIER, DONE };
+enum State { RUNNING, AT_SIGNAL, AT_BARRIER, DONE };
 struct Thread {
   ucontext_t context;
   std::vector<char> stack = std::vector<char>(1 << 16);
@@ -86,6 +88,42 @@ static void cp_async(u32 to, u64 from, bool reads) {
   char* chunk = shared_memory + to;
   memset(chunk, 0x7f, 16);
   self().copies.open.push_back([=] { reads ? memcpy(chunk, (void*)from, 16) : memset(chunk, 0, 16); });
+}
+
+struct TensorMap { long long address, length, lines, stride, element_bytes, box_length, box_lines; };
+struct Signal {
+  int round = 0, bytes = 0;
+  bool is_expected = false;
+  Pending boxes;
+};
+static std::map<u32, Signal> signals;
+
+static void cp_async_bulk(u32 to, TensorMap map, long long element, long long line, long long chunk, u32 signal) {
+  u32 size = map.element_bytes, pitch = map.box_length * size, bytes = pitch * map.box_lines;
+  assert(size && to % (8 * pitch) == 0 && element * size % 16 == 0 && chunk >= 0);
+  memset(shared_memory + to, 0x7f, bytes);
+  signals.at(signal).bytes -= bytes;
+  signals.at(signal).boxes.open.push_back([=] {
+    for (u32 at = 0; at < bytes; at += size) {
+      long long x = element + at % pitch / size, y = line + at / pitch;
+      char* place = shared_memory + to + (at ^ (at >> 3 & (pitch - 16)));
+      bool is_inside = 0 <= x && x < map.length && 0 <= y && y < map.lines;
+      is_inside ? memcpy(place, (char*)map.address + 16 * chunk + (y * map.stride + x) * size, size) : memset(place, 0, size);
+    }
+  });
+}
+
+static void expect(Signal& signal, int bytes) {
+  assert(!signal.is_expected);
+  signal.is_expected = true, signal.bytes += bytes;
+}
+
+static void await(Signal& signal, int parity) {
+  while (signal.round % 2 == parity)
+    if (signal.is_expected && !signal.bytes)
+      signal.boxes.commit(), signal.boxes.wait(0), signal.is_expected = false, signal.round++;
+    else
+      pause_thread(AT_SIGNAL);
 }
 
 static auto ldmatrix(u32 address, bool is_transposed) {
@@ -166,8 +204,13 @@ static void run_workgroup(int count, std::function<void()> kernel) {
           if (self().state == RUNNING) running++, swapcontext(&scheduler, &self().context);
       }
     }
-    waiting = any_voted = 0;
+    waiting = 0;
+    for (auto& thread : threads)
+      if (thread.state == AT_SIGNAL) waiting++, thread.state = RUNNING;
+    if (waiting) continue;
+    any_voted = false;
     for (auto& thread : threads)
       if (thread.state == AT_BARRIER) waiting++, any_voted |= thread.vote, thread.state = RUNNING;
   }
+  assert(signals.empty());
 }

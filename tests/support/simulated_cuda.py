@@ -6,6 +6,7 @@
 import ctypes
 import dataclasses
 import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -13,10 +14,18 @@ from dry_runs import DryRuntime
 
 import lanewise as lw
 from lanewise.compile.backends import BY_TARGET
-from lanewise.runtime.cuda.targets import default_target
+from lanewise.layout import TENSOR_MAP_BYTES
+from lanewise.runtime.cuda.targets import default_target, with_tensor_maps
+from lanewise.runtime.cuda.tensor_maps import maps_after
 
 _BODIES = {
-    "copy_chunk": "if (runs) cp_async(to, from, reads);",
+    "copy_async": "if (runs) cp_async(to, from, reads);",
+    "copy_box": "cp_async_bulk(to, *(TensorMap*)map, element, line, chunk, signal);",
+    "one_lane": "return own_lane() == 5;",
+    "signal_begin": "assert(signals.try_emplace(signal).second);",
+    "signal_expect": "expect(signals.at(signal), bytes);",
+    "signal_wait": "await(signals.at(signal), parity);",
+    "signal_end": "assert(!signals.at(signal).is_expected); signals.erase(signal);",
     "load_matrices": "return ldmatrix(from, false);",
     "load_transposed": "return ldmatrix(from, true);",
     "multiply_f16_f16": "show(a0, a1, a2, a3, b0, b1); mma(sums, 16, from_f16, from_f16);",
@@ -40,14 +49,16 @@ _STATEMENTS = {
     "wgmma.commit_group.sync.aligned": "self().products.commit()",
     r"wgmma.wait_group.sync.aligned (\d+)": r"self().products.wait(\1)",
     "wgmma.fence.sync.aligned": "",
-    "fence.proxy.async.shared::cta": "",
+    "fence.proxy.async(.shared::cta)?": "",
 }
 _COMPILER = ("g++", "-std=c++20", "-w", "-shared", "-fPIC", "-xc++", "-")
 _LAUNCH = """
-extern "C" void launch(u32 x, u32 y, u32 z, const Arguments* arguments, int count) {
+extern "C" void launch(u32 x, u32 y, u32 z, const char* block, int count) {
+  static Arguments arguments;
+  memcpy(&arguments, block, sizeof arguments);
   for (u32 group = 0; group < x * y * z; group++) {
     blockIdx = {group % x, group / x % y, group / x / y};
-    run_workgroup(count, [=] { lanewise_main(*arguments); });
+    run_workgroup(count, [=] { lanewise_main(arguments); });
   }
 }
 """
@@ -76,11 +87,17 @@ class _Simulator(DryRuntime):
         built = subprocess.run(command, input=source + _LAUNCH, capture_output=True, text=True)
         assert not built.returncode, built.stderr
         launch = ctypes.CDLL(str(library)).launch
-        return lambda x, y, z, block: launch(x, y, z, bytes(block), layout.threads)
+        maps = maps_after(layout, _encode) if layout.tensor_maps else lambda block: b""
+        return lambda x, y, z, block: launch(x, y, z, block + maps(block), layout.threads)
 
 
-def simulated_device(arch, folder):
+def _encode(each, *numbers):
+    return struct.pack("7q", *numbers, *each[4:]).ljust(TENSOR_MAP_BYTES, b"\0")
+
+
+def simulated_device(arch, folder, is_exported):
     """With a list that gets the source of each kernel that it runs."""
-    runtime = _Simulator(default_target(arch), folder)
+    target = default_target(arch)
+    runtime = _Simulator(target if is_exported else with_tensor_maps(target), folder)
     backend = dataclasses.replace(BY_TARGET["cuda"], assembles=False)
     return lw.Device("simulated", backend, runtime, {}), runtime.sources

@@ -9,6 +9,7 @@ from paths import ROOT
 
 from lanewise.runtime.cuda import device as cuda_device
 from lanewise.runtime.cuda import driver as cuda
+from lanewise.runtime.cuda import tensor_maps
 from lanewise.runtime.cudalike import calls
 from lanewise.runtime.hip import driver as hip
 
@@ -60,6 +61,12 @@ CONSTANTS = [
     (cuda._STUB_LIBRARY, "CUDA_ERROR_STUB_LIBRARY"),
     (cuda_device.MAX_DYNAMIC_SHARED_SIZE_BYTES, "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"),
     (cuda_device._LAUNCH_CONFIG.size, "sizeof(CUlaunchConfig)"),
+    *((code, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * size}") for size, code in tensor_maps.DATA_TYPES.items()),
+    *((code, f"CU_TENSOR_MAP_SWIZZLE_{size}B") for size, code in tensor_maps.SWIZZLES.items()),
+    (tensor_maps.NOT_INTERLEAVED, "CU_TENSOR_MAP_INTERLEAVE_NONE"),
+    (tensor_maps.FETCH_128_BYTES, "CU_TENSOR_MAP_L2_PROMOTION_L2_128B"),
+    (tensor_maps.FILL_WITH_ZEROS, "CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE"),
+    (tensor_maps.TENSOR_MAP_BYTES, "sizeof(CUtensorMap)"),
     (hip.MANAGED_MEMORY, "hipDeviceAttributeManagedMemory"),
     (hip.MULTIPROCESSOR_COUNT, "hipDeviceAttributeMultiprocessorCount"),
     (hip.MAX_SHARED_MEMORY_PER_BLOCK, "hipDeviceAttributeMaxSharedMemoryPerBlock"),

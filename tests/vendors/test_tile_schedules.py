@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import wandering_tiles
 from missing import require
 from simulated_cuda import simulated_device
 
@@ -19,8 +20,8 @@ def run(tmp_path):
     """Launches one workgroup of 128, and gives the CUDA."""
     require(shutil.which("g++"), "g++")
 
-    def launch(function, arch, *arguments, stages=None):
-        device, sources = simulated_device(arch, tmp_path)
+    def launch(function, arch, *arguments, stages=None, is_exported=False):
+        device, sources = simulated_device(arch, tmp_path, is_exported)
         with device:
             lw.kernel(function, workgroup=128, stages=stages)[1](*arguments)
         return sources[-1]
@@ -39,15 +40,28 @@ def product(a, b, c, DEPTH: Const[int]):
     lw.tile.store(c, (0, 0), total)
 
 
-@pytest.mark.parametrize(("stages", "order"), [(3, "F"), (4, "C")])
-def test_products_go_on_into_the_next_iteration(run, stages, order):
+@pytest.mark.parametrize(
+    ("stages", "order", "is_exported"), [(3, "F", True), (4, "C", True), (2, "F", False), (3, "C", False)]
+)
+def test_products_go_on_into_the_next_iteration(run, stages, order, is_exported):
     a, b, c = (
         np.asarray(integers((56, 200)), order=order),
         integers((200, 32)),
         np.zeros((56, 32), np.float16),
     )
-    assert "wgmma.wait_group.sync.aligned 1" in run(product, "sm_90", a, b, c, 32, stages=stages)
+    source = run(product, "sm_90", a, b, c, 32, stages=stages, is_exported=is_exported)
+    assert "wgmma.wait_group.sync.aligned 1" in source
+    assert ("cp.async.bulk.tensor" in source) != is_exported
     assert np.array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+def test_the_copy_engine_takes_turns_with_checked_copies(tmp_path, stages):
+    require(shutil.which("g++"), "g++")
+    device, sources = simulated_device("sm_90", tmp_path, is_exported=False)
+    with device:
+        wandering_tiles.check(stages)
+    assert "cp.async.bulk.tensor" in sources[0]
 
 
 def test_bytes_are_transposed_on_their_way_in(run):
@@ -56,7 +70,8 @@ def test_bytes_are_transposed_on_their_way_in(run):
     assert np.array_equal(c, a.astype(int) @ b)
 
 
-def test_loads_run_ahead_through_a_table_into_a_second_product(run):
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_loads_run_ahead_through_a_table_into_a_second_product(run, is_exported):
     def attend(queries, pages, table, out):
         q, total = lw.tile.load(queries, (0, 0), (64, 16)), 0.0
         for number in table:
@@ -65,9 +80,9 @@ def test_loads_run_ahead_through_a_table_into_a_second_product(run):
         lw.tile.store(out, (0, 0), total)
 
     q, pages, table = integers((64, 16)), integers((5, 16, 16)), np.array([4, 0, -3, 1], np.int32)
-    assert "cp.async.wait_group 1" in run(
-        attend, "sm_90", q, pages, table, out := np.zeros((64, 16), np.float32)
-    )
+    out = np.zeros((64, 16), np.float32)
+    source = run(attend, "sm_90", q, pages, table, out, is_exported=is_exported)
+    assert ("cp.async.wait_group 1" if is_exported else "cp.async.bulk.tensor") in source
     assert np.array_equal(out, sum(q @ page.T @ page for page in pages[table].astype(float)))
 
 

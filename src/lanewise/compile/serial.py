@@ -12,7 +12,7 @@ from typing import Any
 from lanewise import errors
 from lanewise.dtypes import SCALARS
 from lanewise.errors import Span
-from lanewise.layout import Binding, Layout, Slot, Source
+from lanewise.layout import Binding, Layout, Slot, Source, TensorMap
 from lanewise.report import Hole, Message
 
 Json = dict[str, Any]
@@ -36,7 +36,11 @@ def layout_as_data(layout: Layout) -> Json:
 
 def layout_from(data: Json) -> Layout:
     bindings = [Binding(tuple(Source(*each) for each in held), *how) for held, *how in data["bindings"]]
-    return replace(Layout(**data), slots=tuple(map(slot_from, data["slots"])), bindings=tuple(bindings))
+    maps = [
+        TensorMap._make(x if isinstance(x, int) else Source(*x) for x in each) for each in data["tensor_maps"]
+    ]
+    slots = tuple(map(slot_from, data["slots"]))
+    return replace(Layout(**data), slots=slots, bindings=tuple(bindings), tensor_maps=tuple(maps))
 
 
 def message_as_data(message: Message) -> Json:

@@ -6,11 +6,13 @@ the passes have optimised away therefore costs a launch nothing. Wide slots come
 
 from __future__ import annotations
 
+from typing import Any, cast
+
 from lanewise.dtypes import U32, U64, Scalar, round_up
 from lanewise.ir.builder import constant
-from lanewise.ir.nodes import KernelIR, Param, Report, Value
-from lanewise.ir.walk import memories, operands, walk, written_memories
-from lanewise.layout import Layout, Slot, Source
+from lanewise.ir.nodes import Const, Instr, KernelIR, Param, Report, Value
+from lanewise.ir.walk import instructions, memories, operands, walk, written_memories
+from lanewise.layout import Layout, Slot, Source, TensorMap
 
 REPORT = Source("report")
 FIRST_MESSAGE = Param(U32, Source("first_message"))
@@ -22,6 +24,11 @@ ZERO = Param(U32, Source("zero"))
 
 def ticket_of(kernel: KernelIR, slot: Param = TICKET) -> Value:
     return slot if kernel.has_ticket else constant(U32, 0)
+
+
+def tensor_map_of(instr: Instr) -> TensorMap:
+    known: list[Any] = [x.source if isinstance(x, Param) else cast(Const, x).value for x in instr.args]
+    return TensorMap(*known)
 
 
 def lay_out(kernel: KernelIR, *, describe: bool = False) -> Layout:
@@ -47,4 +54,7 @@ def lay_out(kernel: KernelIR, *, describe: bool = False) -> Layout:
         threads=kernel.threads,
         subgroup_size=kernel.subgroup_size if kernel.hardware_subgroups else None,
         shared_bytes=sum(memory.size for memory in used if memory.space == "shared"),
+        tensor_maps=tuple(
+            dict.fromkeys(tensor_map_of(x) for x in instructions(kernel) if x.op == "tensor_map")
+        ),
     )

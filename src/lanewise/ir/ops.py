@@ -235,6 +235,20 @@ _define("shared_address", "index -> R", flags=Flag.ACCESS | Flag.READS)
 _define("copy_async", "u32 u64 bool bool ->", flags=Flag.EFFECT)
 _define("copy_commit", "->", flags=Flag.EFFECT)
 _define("copy_wait", "i32 ->", flags=Flag.EFFECT)
+# What describes an array to the copy engine: see `layout.TensorMap`. Its operands are known to the host.
+_define("tensor_map", "u64 i32 i32 i32 i32 i32 i32 -> u64")
+# (to, map, element, line, chunk, signal) has the engine start to copy one box. It sees the stores to device
+# memory of those who have run `copy_publish` and then a barrier.
+_define("copy_box", "u32 u64 i32 i32 i32 u32 ->", flags=Flag.EFFECT)
+_define("copy_publish", "->", flags=Flag.EFFECT)
+# True in one lane of a whole subgroup. The driver knows that, and would otherwise wrap a copy in a loop.
+_define("one_lane", "-> bool", flags=Flag.EFFECT)
+# Eight bytes of shared memory are a signal from `signal_begin` to `signal_end`. (signal, bytes) starts a
+# round, which ends when boxes of so many bytes are there, and (signal, parity) waits for a round to end.
+_define("signal_begin", "u32 ->", flags=Flag.EFFECT)
+_define("signal_expect", "u32 i32 ->", flags=Flag.EFFECT)
+_define("signal_wait", "u32 u32 ->", flags=Flag.EFFECT)
+_define("signal_end", "u32 ->", flags=Flag.EFFECT)
 # (address, transposed): a subgroup loads four matrices of eight rows of 16 bytes. Each lane names one row.
 _define("matrix_load", "u32 bool -> u32 *", flags=Flag.READS)
 # A subgroup adds a product to the sums from `index` on in local memory. The rest are the factors' words.

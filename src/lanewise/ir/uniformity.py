@@ -169,7 +169,7 @@ class _Graph:
                 causes = instr.args if instr.op == "match" else instr.args[1:]  # a shuffle's lane
                 if instr.op != "converged":
                     level = Uniformity.at(instr.scope)
-            case Instr(op="local_index" | "lane" | "native"):
+            case Instr(op="local_index" | "lane" | "one_lane" | "native"):
                 level = Uniformity.VARYING
             case Instr(op="subgroup_id"):
                 level = Uniformity.SUBGROUP

@@ -14,7 +14,7 @@ from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, Table, 
 from lanewise.errors import CompileError
 from lanewise.ir.nodes import Access, Const, Instr, KernelIR, Memory, Param, Sync
 from lanewise.ir.walk import instructions
-from lanewise.layout import Layout, Source
+from lanewise.layout import TENSOR_MAP_BYTES, Layout, Source
 
 ENTRY = "lanewise_main"
 
@@ -65,8 +65,8 @@ def standard_table() -> Table:
 
 
 def check_arguments(kernel: KernelIR, layout: Layout, limit: int, who: str) -> None:
-    if layout.size > limit:
-        message = f"the arguments take {layout.size:,} bytes, and {who} allows {limit:,}"
+    if (size := layout.size_with_maps) > limit:
+        message = f"the arguments take {size:,} bytes, and {who} allows {limit:,}"
         raise CompileError(message, "pass large values in an array", kernel.body.span)
 
 
@@ -109,6 +109,10 @@ class Cpp(Dialect):
     def preamble(self) -> list[str]:
         return []
 
+    def last_fields(self) -> list[str]:
+        """What follows the block in the kernel's parameter."""
+        return []
+
     def has_dynamic_shared_memory(self) -> bool:
         return False
 
@@ -129,8 +133,9 @@ class Cpp(Dialect):
             *(self._constants(memory) for memory in self._arrays if memory.space == "constant"),
             *self.native_functions(),
             "",
-            "struct alignas(8) Arguments {",
+            f"struct alignas({TENSOR_MAP_BYTES if self.layout.tensor_maps else 8}) Arguments {{",
             *fields,
+            *self.last_fields(),
             "};",
             "",
             *self.opening(),

@@ -12,10 +12,11 @@ from lanewise.emit.clike import cuda_atomics, cuda_matrices
 from lanewise.emit.clike.cpp import ENTRY, Cpp, check_arguments
 from lanewise.emit.clike.cuda_ops import TABLE
 from lanewise.emit.limits import check_size
+from lanewise.ir.arguments import tensor_map_of
 from lanewise.ir.nodes import Access, Instr, KernelIR, Loop, Native, Sync, VarAccess
 from lanewise.ir.ops import REDUCTIONS
 from lanewise.ir.walk import instructions, walk
-from lanewise.layout import Code, Layout
+from lanewise.layout import TENSOR_MAP_BYTES, Code, Layout
 from lanewise.machine import Target
 
 MULTI_LEVEL_BREAK = True
@@ -77,6 +78,7 @@ class _Cuda(Cpp):
     def __init__(self, kernel: KernelIR, layout: Layout, target: Target) -> None:
         super().__init__(kernel, layout)
         self._collectives = _BARE_COLLECTIVES if target.subgroups == "reconverging" else _COLLECTIVES
+        self._maps = self.names.fresh("tensor_maps")
 
     def preamble(self) -> list[str]:
         uses_bf16 = any(
@@ -84,11 +86,19 @@ class _Cuda(Cpp):
         )
         return ["typedef unsigned short bf16;"] if uses_bf16 else []
 
+    def last_fields(self) -> list[str]:
+        count = len(self.layout.tensor_maps)
+        return (
+            [f"  alignas({TENSOR_MAP_BYTES}) u8 {self._maps}[{count}][{TENSOR_MAP_BYTES}];"] if count else []
+        )
+
     def opening(self) -> list[str]:
         threads = self.layout.threads
         bounds = f"{threads}, {self.kernel.occupancy}" if self.kernel.occupancy else threads
+        # The copy engine takes a map's address, which would otherwise be that of a copy in local memory.
+        parameter = f"const {'__grid_constant__ ' * bool(self.layout.tensor_maps)}Arguments args"
         return [
-            f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(const Arguments args) {{',
+            f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}({parameter}) {{',
             f"  __builtin_assume(threadIdx.x < {threads});",
         ]
 
@@ -101,6 +111,8 @@ class _Cuda(Cpp):
     def template(self, instr: Instr) -> str:
         if instr.op == "prefetch":
             return 'asm volatile("prefetch.global.L2 [%0];" :: "l"({0}))'
+        if instr.op == "tensor_map":
+            return f"u64(args.{self._maps}[{self.layout.tensor_maps.index(tensor_map_of(instr))}])"
         is_for_native_code = instr.op == "shared_address" and instr.result.type.bits == 64
         if instr.op in cuda_matrices.OPS and not is_for_native_code:
             element = self.element(instr) if isinstance(instr, Access) else ""

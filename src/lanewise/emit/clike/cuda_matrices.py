@@ -8,23 +8,48 @@ from lanewise.ir.nodes import Const, Instr, MatrixAccess, MatrixForm
 _STATEMENTS = {
     "copy_commit": "cp.async.commit_group;",
     "copy_wait": "cp.async.wait_group {0};",
+    "copy_publish": "fence.proxy.async;",
     "warpgroup_arrive": "wgmma.fence.sync.aligned;",
     "warpgroup_commit": "wgmma.commit_group.sync.aligned;",
     "warpgroup_wait": "wgmma.wait_group.sync.aligned {0};",
     "warpgroup_publish": "fence.proxy.async.shared::cta;",
 }
-_CALLS = ("copy_async", "shared_address", "matrix_load", "matrix_multiply", "warpgroup_multiply", "pin")
-OPS = frozenset((*_STATEMENTS, *_CALLS))
-
 _INLINE = "__device__ __forceinline__"
 _TYPES = {"f16": "f16", "bf16": "bf16", "i8": "s8", "u8": "u8"}
 # With predicates and no branch, the driver can spread a tile's copies among the products.
-_COPY = f"""\
-{_INLINE} void copy_chunk(u32 to, u64 from, bool reads, bool runs) {{
-  asm volatile("{{ .reg .pred zeros, runs; setp.eq.u32 zeros, %2, 0; setp.ne.u32 runs, %3, 0;"
-    "@runs cp.async.cg.shared.global [%0], [%1], 16, zeros; }}"
+_FUNCTIONS = {
+    "copy_async": """(u32 to, u64 from, bool reads, bool runs) {
+  asm volatile("{ .reg .pred zeros, runs; setp.eq.u32 zeros, %2, 0; setp.ne.u32 runs, %3, 0;"
+    "@runs cp.async.cg.shared.global [%0], [%1], 16, zeros; }"
     :: "r"(to), "l"(from), "r"(u32(reads)), "r"(u32(runs)) : "memory");
-}}"""
+}""",
+    "copy_box": """(u32 to, u64 map, i32 element, i32 line, i32 chunk, u32 signal) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    " [%0], [%1, {%2, %3, %4}], [%5];"
+    :: "r"(to), "l"(map), "r"(element), "r"(line), "r"(chunk), "r"(signal) : "memory");
+}""",
+    "one_lane": """() {
+  u32 is_chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(is_chosen));
+  return is_chosen != 0;
+}""",
+    "signal_begin": """(u32 signal) {
+  asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(signal) : "memory");
+}""",
+    "signal_expect": """(u32 signal, i32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(signal), "r"(bytes) : "memory");
+}""",
+    "signal_wait": """(u32 signal, u32 parity) {
+  asm volatile("{ .reg .pred ended; again: mbarrier.try_wait.parity.shared.b64 ended, [%0], %1;"
+    "@!ended bra again; }" :: "r"(signal), "r"(parity) : "memory");
+}""",
+    "signal_end": """(u32 signal) {
+  asm volatile("mbarrier.inval.shared.b64 [%0];" :: "r"(signal) : "memory");
+}""",
+}
+"""The parameters and the body of a function that has its op's name."""
+_OTHERS = ("tensor_map", "shared_address", "matrix_load", "matrix_multiply", "warpgroup_multiply", "pin")
+OPS = frozenset((*_STATEMENTS, *_FUNCTIONS, *_OTHERS))
 
 
 def template(instr: Instr, element: str, helpers: dict[str, str]) -> str:
@@ -36,8 +61,8 @@ def template(instr: Instr, element: str, helpers: dict[str, str]) -> str:
     match instr:
         case Instr("shared_address"):
             return f"u32(__cvta_generic_to_shared(&{element}))"
-        case Instr("copy_async"):
-            name, definition = "copy_chunk", _COPY
+        case Instr(name) if name in _FUNCTIONS:
+            definition = f"{_INLINE} auto {name}{_FUNCTIONS[name]}"
         case Instr("matrix_load"):
             (name, definition), passed = _load(is_transposed=bool(known[1])), passed[:1]
         case MatrixAccess("pin", memory=memory):

@@ -13,7 +13,9 @@ buffers     moves tiles to and from shared memory, as matrix cores want them
 exchanges   moves elements between invocations: changes of layout, and reductions
 maps        runs a function on each element
 products    one module for each way to multiply
-loops       runs loads ahead of their iteration, and keeps sums on the matrix cores
+tensor_maps has Hopper's copy engine fill buffers
+loops       finds the loads that can run ahead of their iteration, and the sums that stay on the matrix cores
+lookahead   runs those loads ahead
 expansion   the walk that puts these together
 """
 

@@ -25,7 +25,8 @@ from lanewise.passes.tiles import buffers, exchanges, loops, maps, windows
 from lanewise.passes.tiles.buffers import Buffer
 from lanewise.passes.tiles.code import WIDE, NoRoom, Region, Registers, TileBuilder
 from lanewise.passes.tiles.layouts import COLUMNS, ROWS
-from lanewise.passes.tiles.loops import Prefetch, Ring, Running, Scout
+from lanewise.passes.tiles.lookahead import Lookahead, Prefetch, ring
+from lanewise.passes.tiles.loops import Running, Scout
 from lanewise.passes.tiles.planning import REDUCTIONS, TilePlan
 from lanewise.passes.tiles.products.base import Errand, Whereabouts
 from lanewise.passes.tiles.tidying import is_tiled, tiles_in, type_of
@@ -44,12 +45,12 @@ def expand(kernel: KernelIR, code: TileBuilder, plan: TilePlan, stages: int) -> 
 class _Schedule:
     """What the loops that are being expanded have arranged for the statements in them."""
 
-    early: dict[Instr, Ring | Prefetch] = field(default_factory=dict)
+    early: dict[Instr, Lookahead] = field(default_factory=dict)
     running: set[Instr] = field(default_factory=set)
     """The products of running sums, with the reads and writes of their variables."""
     lagging: set[Instr] = field(default_factory=set)
     """The products that go on into the next iteration."""
-    refills: dict[Instr, Ring | Prefetch] = field(default_factory=dict)
+    refills: dict[Instr, Lookahead] = field(default_factory=dict)
     """The load or product at which each loop starts the loads of a later iteration."""
     storage: list[Memory | Region] = field(default_factory=list)
 
@@ -140,15 +141,15 @@ class _Expansion:
                 exchanges.copy(code, product.sums, variable)
         del schedule.storage[kept:]
 
-    def run_loads_ahead(self, loop: Loop, scout: Scout, sums: list[Running]) -> Ring | Prefetch:
+    def run_loads_ahead(self, loop: Loop, scout: Scout, sums: list[Running]) -> Lookahead:
         code, plan, schedule = self.code, self.plan, self.schedule
         later = loop.body[loop.body.index(scout.loads[0]) :]
         products = [x for x in later if isinstance(x, Instr) and x in plan.products]
-        ahead: Ring | Prefetch
+        ahead: Lookahead
         if code.target.has(Ability.ASYNC_COPIES):
             is_lagging = self.may_lag(loop, scout, sums, products)
             schedule.lagging.update(products if is_lagging else ())
-            ahead = Ring(code, plan, scout, self.stages, is_lagging)
+            ahead = ring(code, plan, scout, self.stages, is_lagging)
             schedule.refills[(products or scout.loads)[0]] = ahead
         else:
             ahead = schedule.refills[scout.loads[-1]] = Prefetch(code, plan, scout)

@@ -1,4 +1,4 @@
-"""Makes a loop over products fast: loads run ahead of their iteration, and sums stay on the matrix cores.
+"""Finds what makes a loop over products fast: loads that can run ahead, and sums that only products touch.
 
 To load ahead, the loop must know where a later iteration's tiles lie. A *scout* finds that out. It is a copy
 of just those statements that lead to the loads and the exits, with variables of its own, and it stays some
@@ -7,13 +7,11 @@ iterations in front. The loop has no barrier or tile store, so an early load giv
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lanewise.dtypes import BOOL, I32, U32
-from lanewise.ir.builder import constant
+from lanewise.dtypes import BOOL
 from lanewise.ir.copying import Copier
 from lanewise.ir.nodes import (
     Access,
@@ -22,7 +20,6 @@ from lanewise.ir.nodes import (
     If,
     Instr,
     Loop,
-    Memory,
     Statement,
     TileAccess,
     Value,
@@ -30,11 +27,8 @@ from lanewise.ir.nodes import (
     VarAccess,
 )
 from lanewise.ir.walk import walk
-from lanewise.passes.tiles import buffers
-from lanewise.passes.tiles.buffers import Buffer
-from lanewise.passes.tiles.code import Region, TileBuilder, load_if
+from lanewise.passes.tiles.code import TileBuilder, load_if
 from lanewise.passes.tiles.planning import TilePlan, may_change
-from lanewise.passes.tiles.products.base import Errand
 from lanewise.passes.tiles.tidying import is_tiled
 from lanewise.passes.tiles.windows import Window
 
@@ -199,121 +193,3 @@ def _run_early(code: TileBuilder, copier: Copier, instr: Instr) -> None:
     copier.instruction(instr, code.statements)
     if isinstance(copy := code.statements[-1], Instr) and copy.strict and copy.result.type.is_integer:
         copy.strict = False  # The checks that rule out overflow are left behind.
-
-
-def _reserve(code: TileBuilder, plan: TilePlan, load: TileAccess, copies: int) -> Buffer:
-    window, (major,) = Window.of(load), plan.in_buffers[load.result]
-    return Buffer.reserve(code, window.element, window.shape, major, copies)
-
-
-class Ring:
-    """Several buffers for each load, which asynchronous copies fill in turn."""
-
-    def __init__(
-        self, code: TileBuilder, plan: TilePlan, scout: Scout, stages: int, is_lagging: bool
-    ) -> None:
-        """A lagging loop's products go on into the next iteration, and hold their buffers until then."""
-        self._code, self._scout, self._stages, self._is_lagging = code, scout, stages, is_lagging
-        self._buffers = {load: _reserve(code, plan, load, stages) for load in scout.loads}
-        self.storage: list[Memory | Region] = [buffer.region for buffer in self._buffers.values()]
-        self._latest = Var(I32, "stage")
-        """The buffer of the iteration that began last."""
-        self._waits_early = is_lagging and stages > 3
-        """With stages to spare, one barrier both frees the last buffer and shows that the next is full."""
-        code.barrier("workgroup", "relaxed")
-        scout.start(code)
-        for stage in code.each(stages - 1, unroll=False):
-            self._fill(stage).finish()
-        code.write(self._latest, stages - 1)
-        if self._waits_early:
-            self._wait(stages - 2)
-
-    def _wait(self, pending: int) -> None:
-        self._code.await_copies(pending)
-        self._code.barrier("workgroup", "relaxed")
-
-    def _fill(self, stage: Value) -> Errand:
-        code, left = self._code, []
-
-        def start(load: TileAccess, window: Window, is_reached: Value) -> None:
-            buffer = self._buffers[load].copy(code, stage)
-            left.append((buffers.start_copies(code, window, buffer, is_reached), window, buffer))
-
-        def finish() -> None:
-            with code.when(functools.reduce(functools.partial(code.op, "or"), [x for x, *_ in left])):
-                for is_left, window, buffer in left:
-                    with code.when(is_left):
-                        buffers.copy_in_with_checks(code, window, buffer)
-            code.do("copy_commit")
-
-        return Errand([functools.partial(start, *coming) for coming in self._scout.advance(code)], finish)
-
-    def arrive(self, load: TileAccess) -> Buffer:
-        code = self._code
-        if load is self._scout.loads[0]:
-            self._previous = code.read(self._latest)
-            is_last = code.op("eq", self._previous, self._stages - 1)
-            self._present = code.op("select", is_last, 0, code.sum(self._previous, 1))
-            code.write(self._latest, self._present)
-            if not self._waits_early:
-                self._wait(self._stages - 2)
-        return self._buffers[load].copy(code, self._present)
-
-    def refill(self) -> Errand:
-        """Once in each iteration. Its first step comes after a product has begun."""
-        errand = self._fill(self._previous)
-        errand.steps[:0] = [self._free_previous] if self._is_lagging else []
-        return errand
-
-    def _free_previous(self) -> None:
-        self._code.do("warpgroup_wait", constant(I32, 1))
-        if self._waits_early:
-            self._wait(self._stages - 3)
-        else:
-            self._code.barrier("workgroup", "relaxed")
-
-    def finish(self) -> None:
-        self._code.do("copy_wait", constant(I32, 0))
-
-
-class Prefetch:
-    """With no asynchronous copies, the next iteration's chunks wait in registers."""
-
-    def __init__(self, code: TileBuilder, plan: TilePlan, scout: Scout) -> None:
-        self._code, self._scout = code, scout
-        self._buffers = {load: _reserve(code, plan, load, 1) for load in scout.loads}
-        self._words = {
-            load: code.array(U32, buffer.chunks(code).count // buffer.per_word)
-            for load, buffer in self._buffers.items()
-        }
-        self.storage: list[Memory | Region] = [buffer.region for buffer in self._buffers.values()]
-        self.storage += self._words.values()
-        for words in self._words.values():
-            for index in code.each(words.length):
-                code.store(words, index, constant(U32, 0))
-        scout.start(code)
-        self.refill().finish()
-
-    def arrive(self, load: TileAccess) -> Buffer:
-        code, window, buffer = self._code, Window.of(load), self._buffers[load]
-        code.start_filling()
-        with code.when(buffers.is_quick(code, window, buffer)) as quick:
-            for number, _, word in buffers.each_chunk(code, window, buffer):
-                code.store(code.arena, word, *code.load(self._words[load], code.times(number, 4), U32, 4))
-        with code.into(quick.otherwise):
-            buffers.copy_in_with_checks(code, window, buffer)
-        return buffer
-
-    def refill(self) -> Errand:
-        """Once in each iteration, after its last load."""
-        self._code.finish_filling()
-        return Errand([functools.partial(self._fetch, *coming) for coming in self._scout.advance(self._code)])
-
-    def _fetch(self, load: TileAccess, window: Window, is_reached: Value) -> None:
-        code, buffer = self._code, self._buffers[load]
-        with code.when(code.both(is_reached, buffers.is_quick(code, window, buffer))):
-            for number, index, _ in buffers.each_chunk(code, window, buffer):
-                code.store(self._words[load], code.times(number, 4), *window.load_words(code, index, 4))
-
-    def finish(self) -> None:
-        pass

@@ -45,6 +45,10 @@ class Window:
         """The axis along which elements are neighbours. If not the columns, the rows are a guess."""
         return COLUMNS if self.strides[COLUMNS] == constant(self.offset.type, 1) else ROWS
 
+    @property
+    def bytes(self) -> int:
+        return self.shape[ROWS] * self.shape[COLUMNS] * self.element.size
+
     def transposed(self) -> Window:
         return replace(
             self, shape=self.shape[::-1], sides=self.sides[::-1], strides=self.strides[::-1], at=self.at[::-1]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 from ctypes import byref, c_char_p, c_void_p
 
 from lanewise.errors import DeviceError
 from lanewise.layout import Layout
 from lanewise.runtime.base import Program
-from lanewise.runtime.cuda import driver, nvrtc
-from lanewise.runtime.cuda.targets import OLDEST, make_target
+from lanewise.runtime.cuda import driver, nvrtc, tensor_maps
+from lanewise.runtime.cuda.targets import OLDEST, make_target, with_tensor_maps
 from lanewise.runtime.cudalike.device import GpuRuntime
 
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
@@ -25,6 +26,7 @@ class CudaRuntime(GpuRuntime):
     def __init__(self, gpu: driver.CudaGpu, subgroup_size: int | None, emulate: bool) -> None:
         shared_bytes = gpu.attribute(driver.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         target = make_target(_architecture(gpu), shared_bytes, subgroup_size, emulate)
+        target = with_tensor_maps(target)
         super().__init__(gpu, target, gpu.attribute(driver.MULTIPROCESSOR_COUNT))
         # With no types declared, ctypes converts nothing.
         address = ctypes.cast(gpu.driver.unchecked["launch_configured"], c_void_p).value  # type: ignore[arg-type]
@@ -45,7 +47,10 @@ class CudaRuntime(GpuRuntime):
                 configuration = configure(x, y, z, block, thread.stream)
                 relaunch("launch_configured", configuration, function, byref(c_char_p(arguments)), None)
 
-        return program
+        if not layout.tensor_maps:
+            return program
+        maps = tensor_maps.maps_after(layout, functools.partial(tensor_maps.encode, self._gpu))
+        return lambda x, y, z, arguments: program(x, y, z, arguments + maps(arguments))
 
 
 def _architecture(gpu: driver.CudaGpu) -> str:

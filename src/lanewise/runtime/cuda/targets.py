@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from lanewise.machine import FEATURES, LANGUAGE_FEATURES, MatrixShape, Target
 from lanewise.traits import Ability, DriverBug
@@ -47,6 +48,12 @@ def make_target(arch: str, shared_bytes: int, subgroup_size: int | None, emulate
         traits=frozenset((*abilities, DriverBug.DROPS_NEGATIONS, DriverBug.ORDERS_ZEROS)),
         matrix_shapes=shapes,
     )
+
+
+def with_tensor_maps(target: Target) -> Target:
+    """For a kernel that Lanewise launches itself. Later cards have the engine too, but are untested."""
+    is_hopper = target.has(Ability.WARPGROUP_PRODUCTS)
+    return replace(target, traits=target.traits | {Ability.TENSOR_MAPS}) if is_hopper else target
 
 
 def default_target(arch: str | None = None, subgroup_size: int | None = None) -> Target:

@@ -90,6 +90,9 @@ CALLS = {
     "copy": DriverCall("cuMemcpyAsync", None, (_P, _P, c_size_t, _P)),
     "set_function_attribute": DriverCall("cuFuncSetAttribute", None, (_P, c_int, c_int)),
     "launch_configured": DriverCall("cuLaunchKernelEx", None, (_P, _P, _P, _P)),
+    "encode_tensor_map": DriverCall(
+        "cuTensorMapEncodeTiled", None, (_P, c_int, c_uint, *[_P] * 5, *[c_int] * 4)
+    ),
     # HIP alone
     "current_device": DriverCall(None, "hipGetDevice", (Out(c_int),)),
     "set_device": DriverCall(None, "hipSetDevice", (c_int,)),

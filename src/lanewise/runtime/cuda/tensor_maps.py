@@ -1,0 +1,74 @@
+"""Describes a launch's arrays to the copy engine of Hopper, in the form that `layout.TensorMap` asks for."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import struct
+from collections.abc import Callable
+
+from lanewise.dtypes import round_up
+from lanewise.layout import TENSOR_MAP_BYTES, WIDE_ACCESS, Layout, Source, TensorMap
+from lanewise.runtime.cudalike.gpu import Gpu
+
+DATA_TYPES = {1: 0, 2: 1}
+"""Unsigned integers, by their bytes. The engine only moves them."""
+SWIZZLES = {32: 1, 64: 2, 128: 3}
+"""By the bytes in a line of a box."""
+NOT_INTERLEAVED, FETCH_128_BYTES, FILL_WITH_ZEROS = 0, 2, 0
+_CHUNKS = 2**28
+"""The length of the third axis, which reaches every offset of 32 bits."""
+_KEPT = 1024
+"""A model launches one kernel on the same few arrays of each layer, over and over."""
+
+Encoder = Callable[[TensorMap, int, int, int, int], bytes]
+"""Takes a map with its address, length, lines and stride."""
+
+
+def maps_after(layout: Layout, encode: Encoder) -> Callable[[bytes], bytes]:
+    """Gives a function from a launch's block to the bytes that follow it."""
+    sources = {x for each in layout.tensor_maps for x in each if isinstance(x, Source)}
+    slots = {slot.source: slot for slot in layout.slots if slot.source in sources}
+    fields = operator.itemgetter(*(slice(x.offset, x.offset + x.type.size) for x in slots.values()))
+    padding = bytes(round_up(layout.size, TENSOR_MAP_BYTES) - layout.size)
+    kept: dict[object, bytes] = {}
+
+    def number(where: Source | int, block: bytes) -> int:
+        if isinstance(where, int):
+            return where
+        return int(struct.unpack_from(slots[where].type.numpy.char, block, slots[where].offset)[0])
+
+    def encoded(each: TensorMap, block: bytes) -> bytes:
+        address, length, lines, stride = (number(x, block) for x in each[:4])
+        is_usable = min(length, lines, stride) > 0 and not stride * each.element_bytes % WIDE_ACCESS
+        return encode(each, address, length, lines, stride) if is_usable else bytes(TENSOR_MAP_BYTES)
+
+    def maps(block: bytes) -> bytes:
+        if (found := kept.get(key := fields(block))) is None:
+            if len(kept) >= _KEPT:
+                kept.clear()
+            found = kept[key] = padding + b"".join(encoded(each, block) for each in layout.tensor_maps)
+        return found
+
+    return maps
+
+
+def encode(gpu: Gpu, each: TensorMap, address: int, length: int, lines: int, stride: int) -> bytes:
+    room = ctypes.create_string_buffer(2 * TENSOR_MAP_BYTES)
+    aligned = round_up(ctypes.addressof(room), TENSOR_MAP_BYTES)
+    gpu.call(
+        "encode_tensor_map",
+        aligned,
+        DATA_TYPES[each.element_bytes],
+        3,
+        address,
+        struct.pack("3Q", length, lines, _CHUNKS),
+        struct.pack("2Q", stride * each.element_bytes, WIDE_ACCESS),
+        struct.pack("3I", each.box_length, each.box_lines, 1),
+        struct.pack("3I", 1, 1, 1),
+        NOT_INTERLEAVED,
+        SWIZZLES[each.box_length * each.element_bytes],
+        FETCH_128_BYTES,
+        FILL_WITH_ZEROS,
+    )
+    return ctypes.string_at(aligned, TENSOR_MAP_BYTES)
