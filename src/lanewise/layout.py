@@ -95,6 +95,9 @@ class TensorMap(NamedTuple):
 
     The engine cannot use an array unless all three numbers are positive and the stride is a multiple of
     `WIDE_ACCESS` bytes. The kernel tests that too, and then ignores the map.
+
+    The map has a third axis, with a step of `WIDE_ACCESS` bytes. It starts before the array by `lines`
+    strides and one `length`, rounded down to whole steps.
     """
 
     array: Source

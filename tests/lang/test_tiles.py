@@ -134,6 +134,7 @@ def test_the_paths_of_older_nvidia_cards(device, seed):
     lacking = {Ability.TENSOR_MAPS, Ability.WARPGROUP_PRODUCTS, *[Ability.ASYNC_COPIES] * (seed % 2)}
     with with_target(device, dataclasses.replace(target, traits=target.traits - lacking)) as older:
         test_random_products(older, seed)
+        wandering_tiles.check(stages=2 + seed % 3)
 
 
 def test_vulkan_uses_the_matrix_cores_that_it_has(vulkan, monkeypatch):

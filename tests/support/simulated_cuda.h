@@ -74,6 +74,7 @@ static u32 __shfl_sync(u32, u32 word, int lane) { return show(word), shown(lane)
 static u64 __cvta_generic_to_shared(void* arena) { return shared_memory = (char*)arena, 0; }
 static float __uint_as_float(u32 x) { return __builtin_bit_cast(float, x); }
 static u32 __float_as_uint(float x) { return __builtin_bit_cast(u32, x); }
+static float __fmul_rn(float a, float b) { return a * b; }
 static float __fadd_rn(float a, float b) { return a + b; }
 template <class T> static T min(T a, T b) { return a < b ? a : b; }
 template <class T> static T max(T a, T b) { return a > b ? a : b; }
@@ -100,13 +101,13 @@ static std::map<u32, Signal> signals;
 
 static void cp_async_bulk(u32 to, TensorMap map, long long element, long long line, long long chunk, u32 signal) {
   u32 size = map.element_bytes, pitch = map.box_length * size, bytes = pitch * map.box_lines;
-  assert(size && to % (8 * pitch) == 0 && element * size % 16 == 0 && chunk >= 0);
+  assert(size && to % 128 == 0 && element * size % 16 == 0 && chunk >= 0);
   memset(shared_memory + to, 0x7f, bytes);
   signals.at(signal).bytes -= bytes;
   signals.at(signal).boxes.open.push_back([=] {
     for (u32 at = 0; at < bytes; at += size) {
       long long x = element + at % pitch / size, y = line + at / pitch;
-      char* place = shared_memory + to + (at ^ (at >> 3 & (pitch - 16)));
+      char* place = shared_memory + ((to + at) ^ ((to + at) >> 3 & (pitch - 16)));
       bool is_inside = 0 <= x && x < map.length && 0 <= y && y < map.lines;
       is_inside ? memcpy(place, (char*)map.address + 16 * chunk + (y * map.stride + x) * size, size) : memset(place, 0, size);
     }

@@ -61,7 +61,7 @@ def test_the_copy_engine_takes_turns_with_checked_copies(tmp_path, stages):
     device, sources = simulated_device("sm_90", tmp_path, is_exported=False)
     with device:
         wandering_tiles.check(stages)
-    assert "cp.async.bulk.tensor" in sources[0]
+    assert "u8 tensor_maps_0[5]" in sources[0]
 
 
 def test_bytes_are_transposed_on_their_way_in(run):

@@ -1,4 +1,4 @@
-"""Moves tiles of 8 or 16 bits to and from shared memory, laid out as matrix cores read them.
+"""Moves tiles of up to 32 bits to and from shared memory, laid out as matrix cores read them.
 
 Matrix cores read 16 bytes from each of eight rows at once, and those must lie in different banks. On CUDA the
 rows are cut into panels of up to 128 bytes, and each 16-byte *chunk* swaps places according to its row: the
@@ -113,6 +113,20 @@ def _store_words(code: TileBuilder, registers: Registers, buffer: Buffer) -> Non
             code.store(code.arena, buffer.word(code, corner, position), *words)
 
 
+def read(code: TileBuilder, buffer: Buffer, layout: TileLayout) -> Registers:
+    registers, corner = code.registers(layout, buffer.element), code.corner(layout)
+    run = min(layout.run(buffer.major), buffer.per_word * _CHUNK_WORDS)
+    for slot, position in code.runs(layout, run):
+        words = code.load(
+            code.arena, buffer.word(code, corner, position), U32, max(run // buffer.per_word, 1)
+        )
+        if run < buffer.per_word:
+            before = code.op("and", code.plus(corner, position)[buffer.major], buffer.per_word - 1)
+            words = (code.op("shr", words[0], code.convert(code.times(before, buffer.element.bits), U32)),)
+        code.put_run(registers, slot, code.from_words(words, buffer.element)[:run])
+    return registers
+
+
 def is_quick(code: TileBuilder, window: Window, buffer: Buffer) -> Value:
     """Whether every chunk can move as one access."""
     return code.both(window.holds(code), _moves_chunks(code, window, buffer))
@@ -154,8 +168,7 @@ def start_copies(code: TileBuilder, window: Window, buffer: Buffer, is_wanted: V
     axis, run, layout = buffer.major, WIDE // window.element.size, buffer.chunks(code)
     if (is_possible := _moves_chunks(code, window, buffer)) == FALSE:
         return is_wanted
-    fills_zeros = window.fill == constant(window.element, 0)
-    if fills_zeros:
+    if window.fills_zeros:
         # A copy can give zeros instead, so an edge costs nothing unless it cuts through a chunk.
         edges = code.op("or", window.at[axis], window.sides[axis])
         is_possible = code.both(is_possible, code.op("eq", code.op("and", edges, run - 1), 0))
@@ -163,7 +176,7 @@ def start_copies(code: TileBuilder, window: Window, buffer: Buffer, is_wanted: V
         is_possible = code.both(is_possible, window.holds(code))
     runs, corner = code.both(is_wanted, is_possible, code.owns(layout)), code.corner(layout)
     for _, position in code.runs(layout, run):
-        reads = window.holds(code, code.plus(corner, position)) if fills_zeros else TRUE
+        reads = window.holds(code, code.plus(corner, position)) if window.fills_zeros else TRUE
         source = window.address(code, window.index(code, corner, position))
         code.do("copy_async", code.address(buffer.word(code, corner, position)), source, reads, runs)
     return code.both(is_wanted, code.op("not", is_possible))

@@ -25,7 +25,7 @@ from lanewise.passes.tiles import buffers, exchanges, loops, maps, windows
 from lanewise.passes.tiles.buffers import Buffer
 from lanewise.passes.tiles.code import WIDE, NoRoom, Region, Registers, TileBuilder
 from lanewise.passes.tiles.layouts import COLUMNS, ROWS
-from lanewise.passes.tiles.lookahead import Lookahead, Prefetch, ring
+from lanewise.passes.tiles.lookahead import Lookahead, Prefetch, ring, scout_for
 from lanewise.passes.tiles.loops import Running, Scout
 from lanewise.passes.tiles.planning import REDUCTIONS, TilePlan
 from lanewise.passes.tiles.products.base import Errand, Whereabouts
@@ -119,7 +119,7 @@ class _Expansion:
 
     def loop(self, loop: Loop) -> None:
         code, plan, schedule = self.code, self.plan, self.schedule
-        sums, scout, kept = loops.running_sums(loop, plan), Scout(loop, plan), len(schedule.storage)
+        sums, scout, kept = loops.running_sums(loop, plan), scout_for(code, plan, loop), len(schedule.storage)
         for running in sums:
             product = plan.products[running.product]
             product.enter(exchanges.in_layout(code, self.variable(running.read.var), product.layout), False)
@@ -221,11 +221,14 @@ class _Expansion:
 
     def load(self, load: TileAccess) -> None:
         code, plan, window, tile = self.code, self.plan, Window.of(load), load.result
-        made = []
         if ahead := self.schedule.early.get(load):
-            made.append(ahead.arrive(load))
+            buffer = ahead.arrive(load)
             self.errand_at(load).finish()
-        for major in () if ahead else sorted(plan.in_buffers[tile]):
+            held = buffers.read(code, buffer, plan.layouts[tile]) if tile in plan.in_registers else None
+            self.tiles[tile] = Whereabouts(held, (buffer,), window if tile in plan.read_late else None)
+            return
+        made = []
+        for major in sorted(plan.in_buffers[tile]):
             made.append(Buffer.reserve(code, window.element, window.shape, major))
             code.start_filling()
             buffers.copy_in(code, window, made[-1])

@@ -13,17 +13,20 @@ from collections.abc import Sequence
 
 from lanewise.dtypes import I32, U32
 from lanewise.ir.builder import constant
-from lanewise.ir.nodes import Memory, TileAccess, Value, Var
+from lanewise.ir.nodes import Loop, Memory, TileAccess, Value, Var
 from lanewise.ir.walk import walk
 from lanewise.passes.tiles import buffers
 from lanewise.passes.tiles.buffers import Buffer
-from lanewise.passes.tiles.code import Region, TileBuilder
+from lanewise.passes.tiles.code import WIDE, Region, TileBuilder
 from lanewise.passes.tiles.loops import Coming, Scout
 from lanewise.passes.tiles.planning import TilePlan, may_change
 from lanewise.passes.tiles.products.base import Errand
 from lanewise.passes.tiles.tensor_maps import Copy, MappedArray, Signals, can_map
 from lanewise.passes.tiles.windows import Window
 from lanewise.traits import Ability
+
+_SMALL_BYTES = 8192
+"""A larger tile would take more shared memory from the factors than its early load is worth."""
 
 
 class Lookahead(ABC):
@@ -43,15 +46,43 @@ class Lookahead(ABC):
         """After the loop."""
 
 
+def scout_for(code: TileBuilder, plan: TilePlan, loop: Loop) -> Scout:
+    """The factors of products run ahead. A ring also takes along small tiles that the loop computes with."""
+    loads = [x for x in loop.body if isinstance(x, TileAccess) and x.results and x.memory.space == "device"]
+    has_ring = code.target.has(Ability.ASYNC_COPIES)
+    factors = [
+        load
+        for load in loads
+        if len(plan.in_buffers[load.result]) == 1 and (has_ring or load.result not in plan.in_registers)
+    ]
+    if not has_ring or plan.products.keys().isdisjoint(loop.body):
+        return Scout(loop, factors)
+    others = [load for load in loads if not plan.in_buffers[load.result] and _is_small(plan, load)]
+    if _are_mapped(code, plan, factors):
+        others = [load for load in others if _are_mapped(code, plan, [load])]
+    return Scout(loop, [load for load in loads if load in factors + others])
+
+
+def _is_small(plan: TilePlan, load: TileAccess) -> bool:
+    """And fit for a buffer, which is worth having only where the matrix cores are used."""
+    window = Window.of(load)
+    line = window.shape[window.major] * window.element.size
+    is_fit = window.is_aligned and window.element.size <= 4 and line >= 2 * WIDE
+    uses_cores = all(product.uses_buffers for product in plan.products.values())
+    return is_fit and uses_cores and window.bytes <= _SMALL_BYTES
+
+
 def ring(code: TileBuilder, plan: TilePlan, scout: Scout, stages: int, is_lagging: bool) -> Ring:
-    is_mapped = code.target.has(Ability.TENSOR_MAPS) and all(
-        can_map(code, Window.of(load), _major(plan, load)) for load in scout.loads
-    )
-    return (MappedRing if is_mapped else ChunkRing)(code, plan, scout, stages, is_lagging)
+    kind = MappedRing if _are_mapped(code, plan, scout.loads) else ChunkRing
+    return kind(code, plan, scout, stages, is_lagging)
+
+
+def _are_mapped(code: TileBuilder, plan: TilePlan, loads: Sequence[TileAccess]) -> bool:
+    return code.target.has(Ability.TENSOR_MAPS) and all(can_map(Window.of(x), _major(plan, x)) for x in loads)
 
 
 def _major(plan: TilePlan, load: TileAccess) -> int:
-    (major,) = plan.in_buffers[load.result]
+    (major,) = plan.in_buffers[load.result] or [Window.of(load).major]
     return major
 
 

@@ -8,7 +8,7 @@ iterations in front. The loop has no barrier or tile store, so an early load giv
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lanewise.dtypes import BOOL
@@ -82,7 +82,8 @@ def running_sums(loop: Loop, plan: TilePlan) -> list[Running]:
 
 
 class Scout:
-    def __init__(self, loop: Loop, plan: TilePlan) -> None:
+    def __init__(self, loop: Loop, wanted: Iterable[TileAccess]) -> None:
+        """It takes those of the loop's `wanted` loads that can run early."""
         self._loop = loop
         self._definitions = {result: x for x in loop.body if isinstance(x, Instr) for result in x.results}
         self._writes: defaultdict[Var, list[VarAccess]] = defaultdict(list)
@@ -93,16 +94,8 @@ class Scout:
         self.loads: list[TileAccess] = []
         if not _ends_normally(loop) or not all(map(self._follow_exit, loop.body)):
             return
-        for load in loop.body:
-            if (
-                isinstance(load, TileAccess)
-                and load.results
-                and load.memory.space == "device"
-                and len(plan.in_buffers[load.result]) == 1
-                and load.result not in plan.in_registers
-                and not may_change(loop.body, load.memory, by_others=True)
-                and self._follow(load, load.args)
-            ):
+        for load in wanted:
+            if not may_change(loop.body, load.memory, by_others=True) and self._follow(load, load.args):
                 self.loads.append(load)
 
     def _follow_exit(self, statement: Statement) -> bool:

@@ -5,8 +5,9 @@ address, sides and stride. Given a position, it copies a *box* of the map's shap
 is, and gives zeros for what lies outside. Then it counts the bytes off on a *signal* in shared memory, which
 PTX calls an mbarrier.
 
-A view such as `keys[head]` starts where only the kernel knows. So each map has a third axis, with a step of
-one chunk, and the view's offset is a position along that.
+Only the kernel knows where a view such as `keys[head, start:end]` lies. So the map is slid over the array
+until its last line and column are the view's, past which the engine gives zeros. For that it has a third
+axis, with a step of one chunk. Positions cannot be negative there, so it starts a whole map before the array.
 """
 
 from __future__ import annotations
@@ -17,77 +18,76 @@ from typing import NamedTuple
 
 from lanewise.dtypes import BOOL, I32, U32, U64
 from lanewise.ir.builder import constant
-from lanewise.ir.nodes import TRUE, Const, Instr, Param, Value, Var
-from lanewise.ir.walk import instructions
+from lanewise.ir.nodes import TRUE, Instr, Param, Value, Var
 from lanewise.passes.tiles.buffers import Buffer
 from lanewise.passes.tiles.code import WIDE, TileBuilder
+from lanewise.passes.tiles.layouts import COLUMNS
 from lanewise.passes.tiles.windows import Window
 
 _MOST_LINES = 256
 _SIGNAL_WORDS = 2
 
 
-def _known_to_host(code: TileBuilder, value: Value) -> Value | None:
-    """A side is 0 in a view that a bad index made. This gives the side that it has otherwise."""
-    if isinstance(value, Const | Param):
-        return value
-    instr = next(instr for instr in instructions(code.kernel) if value in instr.results)
-    is_guard = instr.op == "select" and instr.args[2] == constant(value.type, 0)
-    return _known_to_host(code, instr.args[1]) if is_guard else None
+def _array_sides(window: Window) -> list[Value]:
+    """Those of the axes that the view has taken from its array, which the host knows."""
+    axes = list(zip(window.memory.strides, window.memory.shape, strict=True))
+    return [side for own in window.strides for stride, side in axes if stride == own]
 
 
-def _geometry(code: TileBuilder, window: Window) -> list[Value | None]:
-    """The length of a line, the number of lines, and the stride between them."""
-    along, across = window.major, 1 - window.major
-    return [
-        _known_to_host(code, x) for x in (window.sides[along], window.sides[across], window.strides[across])
-    ]
-
-
-def can_map(code: TileBuilder, window: Window, major: int) -> bool:
+def can_map(window: Window, major: int) -> bool:
     """Into a buffer with that major axis. The engine's positions have 32 bits."""
     is_fit = window.is_aligned and window.major == major and window.offset.type is I32
-    return is_fit and all(_geometry(code, window))
+    return is_fit and len(_array_sides(window)) == 2
 
 
 class MappedArray:
     def __init__(self, code: TileBuilder, window: Window, buffer: Buffer) -> None:
         assert window.memory.source is not None
-        self._code, self._run = code, WIDE // window.element.size
-        self._length, self._lines, stride = filter(None, _geometry(code, window))
+        self._code, self._run, self._sides = code, WIDE // window.element.size, _array_sides(window)
         self._box = buffer.pitch * buffer.per_word, min(buffer.lines, _MOST_LINES)
-        geometry = self._length, self._lines, stride
+        along, across = window.major, 1 - window.major
+        geometry = self._sides[along], self._sides[across], window.strides[across]
         address = Param(U64, window.memory.source)
         self._map = code.op("tensor_map", address, *geometry, window.element.size, *self._box)
-        # The host makes a map in just these cases.
-        self._exists = code.both(*(code.op("lt", 0, x) for x in geometry), self._is_aligned(stride))
+        self._is_usable = code.both(
+            *(code.op("lt", 0, number) for number in geometry),
+            self._is_aligned(window.strides[across]),
+            code.op("eq", window.strides[along], 1),
+        )
 
     def _is_aligned(self, elements: Value) -> Value:
         return self._code.op("eq", self._code.op("and", elements, self._run - 1), 0)
 
+    def _margins(self, window: Window) -> list[Value]:
+        """How much of the map lies before the view, along each axis."""
+        return [self._code.op("sub", *pair) for pair in zip(self._sides, window.sides, strict=True)]
+
     def serves(self, window: Window) -> Value:
         """Whether the engine can copy that tile."""
-        code, along = self._code, window.major
-        return code.both(
-            self._exists,
-            code.op("eq", window.sides[along], self._length),
-            code.op("eq", window.sides[1 - along], self._lines),
-            code.op("eq", window.strides[along], 1),
-            code.op("le", 0, window.offset),
-            self._is_aligned(code.op("or", window.offset, window.at[along])),
-            TRUE if window.fill == constant(window.element, 0) else window.holds(code),
-        )
+        code, along, margins = self._code, window.major, self._margins(window)
+        starts = code.op("or", code.op("or", window.offset, window.at[along]), margins[along])
+        conditions = [self._is_usable, self._is_aligned(starts), code.op("le", 0, window.offset)]
+        for at, margin in zip(window.at, margins, strict=True):
+            # A margin does not read as zeros.
+            is_past_margin = code.both(code.op("le", 0, at), code.op("lt", 0, margin))
+            conditions.append(code.op("or", code.op("eq", margin, 0), is_past_margin))
+        return code.both(*conditions, TRUE if window.fills_zeros else window.holds(code))
 
     def copy(self, window: Window, buffer: Buffer, signal: Value) -> None:
-        code, along = self._code, window.major
-        chunk = code.over(window.offset, self._run)
+        code, along, across, margins = self._code, window.major, 1 - window.major, self._margins(window)
+        # From the map's start, as `layout.TensorMap` gives it, to where its corner must be.
+        lines = code.op("mul", window.sides[across], code.over(window.strides[across], self._run))
+        length = code.op(
+            "sub", code.over(self._sides[along], self._run), code.over(margins[along], self._run)
+        )
+        chunk = code.op("add", code.over(window.offset, self._run), code.op("add", lines, length))
+        corner = [code.op("add", *pair) for pair in zip(window.at, margins, strict=True)]
         for first in range(0, window.shape[along], self._box[0]):
             for line in range(0, buffer.lines, self._box[1]):
-                steps = (line, first) if along else (first, line)
-                word = buffer.unswizzled(code, (constant(I32, steps[0]), constant(I32, steps[1])))
-                at = code.op("add", window.at[along], first), code.op("add", window.at[1 - along], line)
-                to = code.address(code.sum(buffer.start, word))
-                code.do("copy_box", to, self._map, *at, chunk, signal)
+                row, column = (line, first) if along == COLUMNS else (first, line)
+                word = buffer.unswizzled(code, (constant(I32, row), constant(I32, column)))
+                at = code.op("add", corner[along], first), code.op("add", corner[across], line)
+                code.do("copy_box", code.address(code.sum(buffer.start, word)), self._map, *at, chunk, signal)
 
 
 class Copy(NamedTuple):

@@ -49,6 +49,10 @@ class Window:
     def bytes(self) -> int:
         return self.shape[ROWS] * self.shape[COLUMNS] * self.element.size
 
+    @property
+    def fills_zeros(self) -> bool:
+        return self.fill == constant(self.element, 0)
+
     def transposed(self) -> Window:
         return replace(
             self, shape=self.shape[::-1], sides=self.sides[::-1], strides=self.strides[::-1], at=self.at[::-1]

@@ -11,13 +11,13 @@ from lanewise.dtypes import round_up
 from lanewise.layout import TENSOR_MAP_BYTES, WIDE_ACCESS, Layout, Source, TensorMap
 from lanewise.runtime.cudalike.gpu import Gpu
 
-DATA_TYPES = {1: 0, 2: 1}
+DATA_TYPES = {1: 0, 2: 1, 4: 2}
 """Unsigned integers, by their bytes. The engine only moves them."""
 SWIZZLES = {32: 1, 64: 2, 128: 3}
 """By the bytes in a line of a box."""
 NOT_INTERLEAVED, FETCH_128_BYTES, FILL_WITH_ZEROS = 0, 2, 0
-_CHUNKS = 2**28
-"""The length of the third axis, which reaches every offset of 32 bits."""
+_CHUNKS = 2**31
+"""The length of the third axis, which any position is within."""
 _KEPT = 1024
 """A model launches one kernel on the same few arrays of each layer, over and over."""
 
@@ -40,8 +40,10 @@ def maps_after(layout: Layout, encode: Encoder) -> Callable[[bytes], bytes]:
 
     def encoded(each: TensorMap, block: bytes) -> bytes:
         address, length, lines, stride = (number(x, block) for x in each[:4])
-        is_usable = min(length, lines, stride) > 0 and not stride * each.element_bytes % WIDE_ACCESS
-        return encode(each, address, length, lines, stride) if is_usable else bytes(TENSOR_MAP_BYTES)
+        if min(length, lines, stride) <= 0 or stride * each.element_bytes % WIDE_ACCESS:
+            return bytes(TENSOR_MAP_BYTES)
+        lead = (lines * stride + length) * each.element_bytes // WIDE_ACCESS * WIDE_ACCESS
+        return encode(each, address - lead, length, lines, stride)
 
     def maps(block: bytes) -> bytes:
         if (found := kept.get(key := fields(block))) is None:
