@@ -236,7 +236,7 @@ _define("copy_async", "u32 u64 bool bool ->", flags=Flag.EFFECT)
 _define("copy_commit", "->", flags=Flag.EFFECT)
 _define("copy_wait", "i32 ->", flags=Flag.EFFECT)
 # What describes an array to the copy engine: see `layout.TensorMap`. Its operands are known to the host.
-_define("tensor_map", "u64 i32 i32 i32 i32 i32 i32 -> u64")
+_define("tensor_map", "u64 i32 i32 i32 i32 i32 i32 -> u64", flags=Flag.READS)
 # (to, map, element, line, chunk, signal) has the engine start to copy one box. It sees the stores to device
 # memory of those who have run `copy_publish` and then a barrier.
 _define("copy_box", "u32 u64 i32 i32 i32 u32 ->", flags=Flag.EFFECT)
