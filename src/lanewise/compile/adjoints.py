@@ -114,10 +114,10 @@ class _Calculus:
     def unshuffle(self, builder: Builder, value: Value, lane: Value) -> Value:
         return self._library.apply(builder, derivatives.unshuffle, [value, lane], value.type)[0]
 
-    def gather(self, builder: Builder, value: Value) -> Value:
+    def gather(self, builder: Builder, values: Sequence[Value]) -> list[Value]:
         # A processor pays more for a barrier than for the atomics that it saves.
         gather = derivatives.gather_subgroup if self.cores else derivatives.gather_workgroup
-        return self._library.apply(builder, gather, [value], value.type)[0]
+        return self._library.apply(builder, gather, values, values[0].type)
 
     def minimum(self, builder: Builder, scope: Scope, value: Value) -> Value:
         return self._library.minimum(builder, scope, value)

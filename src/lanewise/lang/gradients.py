@@ -97,7 +97,7 @@ def _of_remainder(x: Any, step: Any, y: Any, gradient: Any) -> Any:
 
 def _of_length(squared: Any, y: Any, gradient: Any) -> Any:
     """As for `abs` and `hypot`, the slope at zero is zero."""
-    return np.where((y == 0) | (gradient == 0), 0, gradient / (2 * y))
+    return np.where((y == 0) | (gradient == 0), 0, gradient * (0.5 * (1 / y)))
 
 
 def _of_log_of_sum(a: Any, b: Any, y: Any, gradient: Any) -> Any:

@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lanewise.lang import subgroup, workgroup
 from lanewise.lang.grid import unroll
 from lanewise.lang.intrinsics import local_index, op, read_lane
@@ -49,7 +51,8 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "sub": lambda a, b, y: (1, -1),
     "neg": lambda x, y: -1,
     "mul": lambda a, b, y: (b, a),
-    "div": lambda a, b, y: (1 / b, -y / b),
+    # A reciprocal is quicker than a quotient, and the slopes of `x / sqrt(s)` then share one.
+    "div": lambda a, b, y: (1 / b, -y * (1 / b)),
     "fma": lambda a, b, c, y: (b, a, 1),
     "abs": lambda x, y: _sign(x),
     "copysign": lambda x, sign, y: (_sign(x) * math.copysign(1.0, sign), 0),
@@ -58,7 +61,7 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "fmod": lambda a, b, y: (1, op("rint", (y - a) / b)),
     "nextafter": lambda x, towards, y: (1, 0),
     "ldexp": lambda x, n, y: op("ldexp", type(x)(1), n),
-    "sqrt": lambda x, y: 0.5 / y,
+    "sqrt": lambda x, y: 0.5 * (1 / y),
     "rsqrt": lambda x, y: -0.5 * y / x,
     "cbrt": lambda x, y: 1 / (3 * y * y),
     "hypot": lambda a, b, y: (a / y, b / y) if y else (0, 0),
@@ -101,11 +104,11 @@ def unshuffle(gradient: Any, source: int) -> Any:
     return total
 
 
-def gather_subgroup(gradient: Any) -> Any:
-    total = subgroup.sum(gradient)
-    return total if subgroup.lane() == 0 else 0
+def gather_subgroup(*gradients: Any) -> Any:
+    totals = subgroup.sum(np.array(gradients))
+    return (*np.where(subgroup.lane() == 0, totals, 0),)
 
 
-def gather_workgroup(gradient: Any) -> Any:
-    total = workgroup.sum(gradient)
-    return total if local_index() == 0 else 0
+def gather_workgroup(*gradients: Any) -> Any:
+    totals = workgroup.sum(np.array(gradients))
+    return (*np.where(local_index() == 0, totals, 0),)

@@ -28,6 +28,9 @@ from lanewise.passes.gradients.gathering import Inbox
 from lanewise.passes.gradients.ownership import Ownership
 from lanewise.passes.gradients.repeats import repeated_loads
 
+_AT_ONCE = 4
+"""Sums over a workgroup that share their barriers."""
+
 
 def gradient_type(type: Scalar) -> Scalar:
     return type if type.bits >= 32 else F32
@@ -165,12 +168,18 @@ class Shadows:
             for var, amount in zip(total.amounts, filled[first:], strict=False):
                 builder.write(var, builder.op("add", builder.read(var), amount))
 
-    def hand_in(self, builder: Builder, gather: Callable[[Builder, Value], Value]) -> None:
-        """Comes last. `gather` gives one invocation the sum over several, so the rest need no atomic."""
+    def hand_in(
+        self, builder: Builder, gather: Callable[[Builder, Sequence[Value]], Sequence[Value]]
+    ) -> None:
+        """Comes last. `gather` gives one invocation the sums over several, so the rest need no atomic."""
+        shared = [var for total in self._totals.values() if total.common for var in total.amounts]
+        for type in dict.fromkeys(var.type for var in shared):
+            alike = [var for var in shared if var.type is type]
+            for some in (alike[first : first + _AT_ONCE] for first in range(0, len(alike), _AT_ONCE)):
+                for var, amount in zip(some, gather(builder, [*map(builder.read, some)]), strict=True):
+                    builder.write(var, amount)
         for load, common, place, variables in self._totals.values():
-            amounts = [
-                gather(builder, builder.read(var)) if common else builder.read(var) for var in variables
-            ]
+            amounts = [builder.read(var) for var in variables]
             # With none, the load may not have happened, and the index means nothing.
             is_due = functools.reduce(
                 functools.partial(builder.op, "or"), [builder.op("ne", x, 0) for x in amounts]

@@ -67,8 +67,8 @@ class Calculus(Protocol):
     def unshuffle(self, builder: Builder, value: Value, lane: Value) -> Value:
         """The sum of `value` over the lanes that name this one."""
 
-    def gather(self, builder: Builder, value: Value) -> Value:
-        """Of each group of invocations, one gets the sum of their values, and the others zero."""
+    def gather(self, builder: Builder, values: Sequence[Value]) -> Sequence[Value]:
+        """Of each group of invocations, one gets the sums of their values, and the others zero."""
 
     def minimum(self, builder: Builder, scope: Scope, value: Value) -> Value: ...
 
@@ -340,30 +340,45 @@ class Sweeps:
         self._builder.statements += rewrite_statements(Copier(self._again.items()).statements(rule), connect)
 
     def _reverse_loop(self, loop: Loop) -> None:
-        builder, (counters, count, _) = self._builder, self._shapes[loop]
+        builder, count = self._builder, self._shapes[loop].counted
+        body, pop = loop.body, Block(Label(), self._frames[loop].popping, loop.span)
+        scope = self._scope_to_keep_in_step(loop)
         if count:
             start, stop = self._value(count.start), self._value(count.stop)
             trips = builder.op("select", builder.op("lt", start, stop), builder.op("sub", stop, start), 0)
-            trips = builder.op("add", trips, 1)
         else:
             trips = builder.read(self._trips[loop])
+        if is_peeled := count and not scope:
+            # With its last test undone apart, the loop has no branch, and a driver can unroll it.
+            position, test = next((n, x) for n, x in enumerate(body) if isinstance(x, If))
+            self._reverse_iteration(loop, trips, body[:position] + test.then[:-1])
+            body = body[:position] + body[position + 1 :]
+        elif count:
+            trips = builder.op("add", trips, 1)
         # Those who left a loop early must wait until the others have come back to the same iteration.
-        most, left = trips, Var(trips.type, "left")
-        if scope := self._scope_to_keep_in_step(loop):
+        most, undone = trips, Var(trips.type, "undone")
+        if scope:
             most = builder.op("neg", self._calculus.minimum(builder, scope, builder.op("neg", trips)))
-        builder.write(left, most)
+        # It counts upwards, as the later passes expect.
+        builder.write(undone, 0)
         with builder.loop("constant" if isinstance(most, Const) else "counted") as label:
             label.unroll = loop.label.unroll
-            with builder.when(builder.op("le", remaining := builder.read(left), 0)):
+            builder.statements += [pop] if is_peeled else []
+            with builder.when(builder.op("le", most, before := builder.read(undone))):
                 builder.leave(label)
-            builder.write(left, iteration := builder.op("sub", remaining, 1, strict=True))
+            builder.write(undone, after := builder.op("add", before, 1, strict=True))
+            iteration = builder.op("sub", most, after, strict=True)
             with builder.when(builder.op("lt", iteration, trips)) if scope else nullcontext():
-                for read, (start, step) in counters.items():
-                    distance = builder.op("mul", builder.convert(iteration, read.type), self._value(step))
-                    self._counters[read] = builder.op("add", self._value(start), distance)
-                self._reverse(loop.body)
-                builder.add(Block(Label(), self._frames[loop].popping, loop.span))
+                self._reverse_iteration(loop, iteration, body)
+                builder.statements += [] if is_peeled else [pop]
         self._frames[loop].is_reversed = True
+
+    def _reverse_iteration(self, loop: Loop, iteration: Value, statements: list[Statement]) -> None:
+        builder = self._builder
+        for read, (start, step) in self._shapes[loop].counters.items():
+            distance = builder.op("mul", builder.convert(iteration, read.type), self._value(step))
+            self._counters[read] = builder.op("add", self._value(start), distance)
+        self._reverse(statements)
 
     def _scope_to_keep_in_step(self, loop: Loop) -> Scope | None:
         inside = list(walk(loop.body))
@@ -388,6 +403,8 @@ def _leaves_when(statement: Statement) -> bool | None:
 
 def _scaled(builder: Builder, amount: Value, slope: Value) -> Value:
     """No gradient gives none, even where the slope is infinite, as for a square root that was not used."""
+    if isinstance(slope, Const) and slope.value == -1:
+        return builder.op("neg", amount)
     product = builder.op("mul", amount, slope)
     if isinstance(slope, Const) and math.isfinite(slope.value):
         return product
