@@ -18,6 +18,8 @@ values that its gradient needs, and later takes the steps back in reverse order,
     extents      where an array lies, and where its shadow does
     sums         the kernel that adds to shadows and clears them
     outside      notices that another library has changed an array
+    excursions   the values that leave for another library, and may come back
+    following    sees which arrays NumPy and PyTorch make from which
 
 Only `tape` is imported with Lanewise, so that a program that takes no gradient does not wait for the rest.
 """

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter
 
 from lanewise.dtypes import Type, shadow_scale
@@ -18,16 +18,17 @@ from lanewise.gradients import sums
 from lanewise.gradients.extents import Array, Extent, Shadow, extent_of, float_layout, floats_of
 from lanewise.gradients.log import Entry, Log
 from lanewise.gradients.ranges import Range
-from lanewise.gradients.steps import Need, Reversal, Step, Values, Varied, users_line
-from lanewise.host import copying, keeping
+from lanewise.gradients.steps import HOST, Need, Reversal, Step, Values, Varied, users_line
+from lanewise.host import copying, keeping, pytorch
 from lanewise.host.devices import executor_of
 from lanewise.host.executor import Executor
+from lanewise.host.stretches import Stretches
 from lanewise.host.views import View
 from lanewise.layout import WIDE_ACCESS
 
 
 class _Block:
-    __slots__ = ("executor", "first", "high", "is_lent", "kinds", "layouts", "low", "shadow")
+    __slots__ = ("executor", "first", "high", "is_lent", "kinds", "layouts", "low", "shadow", "since")
 
     def __init__(self, low: int, high: int) -> None:
         self.low, self.high = low, high
@@ -36,6 +37,8 @@ class _Block:
         """Of its arrays. With several, some array sees the bits of another's floats."""
         self.kinds: set[bool] = set()
         """Whether its floats, and whether its integers, depend on the inputs so far."""
+        self.since = 0
+        """How many entries it took for its floats to do so."""
         self.first: Entry | None = None
         """The first that uses it, before which only an input needs a shadow."""
         self.shadow: View | None = None
@@ -89,13 +92,15 @@ class Backward:
         for array in (*outputs, *inputs):
             block = self._block(array)
             block.layouts.add(float_layout(array.element))
-            block.executor = (
-                array.executor if isinstance(array, View) else block.executor or executor_of(None)
-            )
+            # To `check`, a tensor is an array of the host's, as NumPy's are to every device.
+            is_lent = block.executor and block.executor.backend.device == "check" and pytorch.memory_of(array)
+            if isinstance(array, View) and not is_lent:
+                block.executor = array.executor
+            block.executor = block.executor or executor_of(None)
             block.first = None
 
     def run(self, cotangents: Sequence[View | None]) -> list[View]:
-        varied = self._find_varied()
+        varied = self._find_varied(self._inputs)
         for output, cotangent in zip(self._outputs, cotangents, strict=True):
             block, extent = self._block(output), extent_of(output)
             if cotangent and not block.shadow and _can_stand_in(cotangent, extent, block):
@@ -110,6 +115,8 @@ class Backward:
             values = self._values(segment)
             for entry in reversed(segment):
                 self._step(entry, values.pop(), varied.pop())
+        if unreached := [x for x in self._inputs if all(x.shape) and not self._block(x).shadow]:
+            self._refuse_a_gap(unreached)
         return [self._result(array) for array in self._inputs]
 
     def has_seen(self, array: Array) -> bool:
@@ -124,22 +131,67 @@ class Backward:
         """Of an output or an input."""
         return self._ends[id(array)]
 
-    def _find_varied(self) -> list[Varied]:
+    def _find_varied(self, inputs: Sequence[Array]) -> list[Varied]:
         """For each entry, what is so before it."""
-        for array in self._inputs:
-            _vary(self._block(array), True)
-        found, changes = [], 0
+        for array in inputs:
+            _vary(self._block(array), True, 0)
+        found: list[Varied] = []
+        changes = 0
         for entry in self._log.entries():
             site = self._sites[entry.step]
             if site.varied_at != changes:
                 site.varied = frozenset([(name, kind) for name, x in site.blocks.items() for kind in x.kinds])
+                sources = entry.step.sources.items()
+                if sources and any(x.is_alive and self._varied_in(x.range, at) for x, at in sources):
+                    site.varied |= {HOST}
                 site.varied_at = changes
                 for name, kind in site.step.varies(site.varied):
                     if kind not in site.blocks[name].kinds:
-                        _vary(site.blocks[name], kind)
+                        _vary(site.blocks[name], kind, len(found) + 1)
                         changes += 1
             found.append(site.varied)
         return found
+
+    def _varied_in(self, wanted: Range, position: int) -> list[_Block]:
+        """The blocks there whose floats were varied after that many entries."""
+        space = self._spaces.get(wanted.space, Stretches())
+        near = (space[bounds] for bounds in space.overlapping((wanted.low, wanted.high)))
+        return [block for block in near if True in block.kinds and block.since <= position]
+
+    @cached_property
+    def _spaces(self) -> dict[Hashable, Stretches[_Block]]:
+        found: defaultdict[Hashable, Stretches[_Block]] = defaultdict(Stretches)
+        for each, block in self._blocks.items():
+            found[each.space].put((block.low, block.high), block)
+        return found
+
+    def _refuse_a_gap(self, unreached: Sequence[Array]) -> None:
+        """No step leads from these inputs to an output, but the host may have."""
+        excursions, ends = self._log.excursions, {*self._ends.values()}
+        if not excursions.exits:
+            return
+        for block in self._blocks.values():
+            block.kinds.clear()
+        for site in self._sites.values():
+            site.varied_at = -1
+        length, inputs = len(self._find_varied(unreached)), {*map(self._block, self._inputs)}
+        arrival = max(
+            (at for at, each in excursions.arrivals if self._blocks[each] not in inputs), default=-1
+        )
+        entries = enumerate(self._log.entries())
+        last_read = {self._blocks[x.ranges[name]]: at for at, x in entries for name in x.step.read}
+        for position, each, how in excursions.exits:
+            blocks = self._varied_in(each, position)
+            if how == "shared":  # Nothing shows that the host read it, except that nothing else did.
+                blocks = [x for x in blocks if x not in ends and last_read.get(x, -1) < position]
+            came_as_an_array = how != "number" and position <= arrival
+            came_as_a_number = how != "shared" and position < length and len(unreached) == len(self._inputs)
+            if blocks and (came_as_an_array or came_as_a_number):
+                message = (
+                    "a gradient cannot pass through what the host read, and nothing else leads from an input"
+                )
+                hint = "compute with kernels, or leave that input out if its gradient is zero"
+                raise GradientError(message, hint, users_line())
 
     def _values(self, segment: list[Entry]) -> list[Values]:
         """What each entry's gradient needs. Where the log has only checkpoints, it runs the steps again."""
@@ -223,7 +275,9 @@ def _can_stand_in(cotangent: View, output: Extent, block: _Block) -> bool:
     return is_alike and is_whole and len(block.layouts) == 1
 
 
-def _vary(block: _Block, kind: bool) -> None:
+def _vary(block: _Block, kind: bool, position: int) -> None:
+    if True not in block.kinds:
+        block.since = position
     block.kinds.update([kind] if len(block.layouts) == 1 else [True, False])
 
 

@@ -9,16 +9,20 @@ segments of at most that length, and the memory grows with that root.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
+import numpy.typing as npt
+
 from lanewise.errors import GradientError
-from lanewise.gradients.extents import Array, extent_of
-from lanewise.gradients.outside import Outside
+from lanewise.gradients import following
+from lanewise.gradients.excursions import Excursions, Exit, Foreign, Owner, Source, Sources, merged
+from lanewise.gradients.extents import Array, extent_of, float_layout
+from lanewise.gradients.outside import Outside, may_be_new
 from lanewise.gradients.ranges import Range, Spaces, is_private
-from lanewise.gradients.steps import Refusal, Step, Values, users_line
+from lanewise.gradients.steps import Arrival, Refusal, Step, Values, users_line
 from lanewise.host import keeping, views
 from lanewise.host.batches import Backing
 from lanewise.host.executor import Executor
@@ -46,7 +50,8 @@ class Log:
         self.segments: list[list[Entry]] = [[]]
         self.downloaded: WeakSet[Backing] = WeakSet()
         """What the host has read meanwhile."""
-        self._has_checkpoints = checkpoints
+        self.excursions = Excursions()
+        self._has_checkpoints, self._length = checkpoints, 0
         self._restorable: defaultdict[Hashable, set[Range]] = defaultdict(set)
         """By space, what running the last segment again would get right, as it is now."""
         self._spaces, self._shelves = Spaces(), keeping.Shelves()
@@ -82,6 +87,8 @@ class Log:
             if not is_private(array):
                 foreign.append(name)
                 self.note_outside_changes(array)
+                if array not in self._outside:
+                    self._note_arrival(step.executor, array, name in step.written and may_be_new(array))
         if self._has_checkpoints and len(self.segments[-1]) > len(self.segments):
             self.segments.append([])
             self._restorable.clear()
@@ -112,6 +119,8 @@ class Log:
                     step.is_first_write = True
         for name in foreign:
             self._outside.see(arrays[name], name in step.written)
+            if name in step.written:
+                self.excursions.exits.append(Exit(self._length, ranges[name], "shared"))
 
     def add_from_another_thread(self, step: Refusal, arrays: Mapping[str, Array]) -> None:
         self._elsewhere.append(Entry(step, self._find_ranges(step, arrays), {}, {}, False))
@@ -126,6 +135,25 @@ class Log:
         """Another library is about to be given it, and may then change it."""
         if view.owner in self._spaces:
             self._outside.see(view, is_written=False)
+            self.excursions.exits.append(Exit(self._length, self.range_of(view), "shared"))
+
+    def note_download(self, view: View, copy: npt.NDArray[Any], is_number: bool) -> npt.NDArray[Any]:
+        self.downloaded.add(view.owner)
+        if not float_layout(view.element):
+            return copy
+        self.excursions.exits.append(
+            Exit(self._length, read := self.range_of(view), "number" if is_number else "copy")
+        )
+        if is_number:
+            return copy
+        self.excursions.note_made(following.of_numpy(copy), {Source(read, None): self._length})
+        return copy.view(following.FollowedArray)
+
+    def note_computed(self, used: Sequence[Foreign], made: Sequence[Foreign]) -> None:
+        """By another library."""
+        sources = merged(map(self._sources_in, used)) if made else {}
+        for array in made if sources else ():
+            self.excursions.note_made(array, sources)
 
     def note_outside_changes(self, near: Array | None = None) -> None:
         self._catch_up()
@@ -135,6 +163,25 @@ class Log:
             executor = array.executor if isinstance(array, View) else self.segments[0][0].step.executor
             step = Refusal(executor, {"": array}, [""], GradientError(message, hint, users_line()))
             self._append(Entry(step, {"": self.range_of(array)}, {}, {}, False))
+            self._note_arrival(executor, array)
+
+    def _sources_in(self, array: Foreign) -> Sources:
+        earlier, space = self.excursions.sources_of(array.bounds), self._spaces.of_shared(array.bounds[0])
+        if space:
+            return {**earlier, Source(Range(space, *array.bounds), None): self._length}
+        if earlier and not self._outside.overlaps(array.bounds):
+            return earlier
+        own = Range(self._spaces.of_foreign(array.gpu), *array.bounds)
+        return {**earlier, Source(own, Owner(array.owner)): self._length}
+
+    def _note_arrival(self, executor: Executor, array: Array, is_blank: bool = False) -> None:
+        if not float_layout(array.element):
+            return
+        place = self.range_of(array)
+        if sources := self.excursions.sources_of((place.low, place.high)):
+            self._append(Entry(Arrival(executor, array, sources), {"": place}, {}, {}, False))
+        elif not is_blank:
+            self.excursions.arrivals.append((self._length, place))
 
     def _catch_up(self) -> None:
         for _ in range(len(self._elsewhere)):
@@ -142,6 +189,7 @@ class Log:
 
     def _append(self, entry: Entry) -> None:
         self.segments[-1].append(entry)
+        self._length += 1
         if not self._has_checkpoints:
             return
         for group in entry.kept if entry.is_repeated else ():

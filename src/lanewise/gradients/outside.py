@@ -31,6 +31,12 @@ class Outside:
     def __init__(self) -> None:
         self._seen: Stretches[dict[Extent, _Seen]] = Stretches()
 
+    def __contains__(self, array: Array) -> bool:
+        return extent_of(array) in self._seen.get(_bounds(array), ())
+
+    def overlaps(self, bounds: tuple[int, int]) -> bool:
+        return bool(self._seen.overlapping(bounds))
+
     def changed(self, array: Array | None = None) -> list[Array]:
         """Those that overlap `array`, or else all, that are no longer as they were last seen."""
         found = []
@@ -51,6 +57,12 @@ class Outside:
     def _near(self, array: Array | None) -> list[_Seen]:
         places = self._seen if array is None else self._seen.overlapping(_bounds(array))
         return [seen for bounds in places for seen in self._seen[bounds].values()]
+
+
+def may_be_new(array: Array) -> bool:
+    """Whether an output may hold nothing yet. Only NumPy's arrays are cheap to look at."""
+    held = array.array if isinstance(array, NumpyArgument) else getattr(array.owner, "array", None)
+    return not (isinstance(held, np.ndarray) and _contents(held).strip(b"\0"))
 
 
 def _bounds(array: Array) -> tuple[int, int]:

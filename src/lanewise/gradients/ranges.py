@@ -8,6 +8,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lanewise.gradients.extents import Array
+from lanewise.host import lending
 from lanewise.host.batches import Backing
 from lanewise.host.executor import Allocation
 from lanewise.host.staging import NumpyArgument
@@ -50,13 +51,21 @@ class Spaces:
         if isinstance(array, View) and is_private(array):
             with self._lock:
                 return self._known.setdefault(array.owner, object())
-        for owner, space in self.allocations():
-            # Another library's array may be a view of an allocation that was private until it was shared.
-            if isinstance(owner, Allocation) and owner.exposed and owner.holds(array.address):
-                return space
-        if isinstance(array, NumpyArgument) or array.executor.runtime.shares_host_memory:
-            return _HOST
-        return array.executor.index
+        gpu = (
+            None
+            if isinstance(array, NumpyArgument) or array.executor.runtime.shares_host_memory
+            else array.executor.index
+        )
+        return self.of_shared(array.address) or self.of_foreign(gpu)
+
+    def of_shared(self, address: int) -> Hashable | None:
+        """Another library's array may be a view of an allocation that was private until it was shared."""
+        known = (self._known.get(owner) for owner in lending.exposed_at(address))
+        return next(filter(None, known), None)
+
+    @staticmethod
+    def of_foreign(gpu: int | None) -> Hashable:
+        return _HOST if gpu is None else gpu
 
 
 def is_private(array: object) -> bool:

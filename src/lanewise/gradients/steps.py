@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, Protocol
 
 from lanewise.errors import PACKAGE, GradientError, Span
 from lanewise.gradients import sums
+from lanewise.gradients.excursions import Sources
 from lanewise.gradients.extents import (
     Array,
     Extent,
@@ -34,6 +36,8 @@ from lanewise.launch.arguments import Numbers
 Varied = frozenset[tuple[str, bool]]
 """What depends on an input: the floats of an array, by its name and True, or else its integers."""
 
+
+HOST = ("the host", True)
 
 Need = Literal["read", "change", "overwrite"]
 """What a backward step does with a shadow. It asks to overwrite only one that holds no gradient yet."""
@@ -61,6 +65,8 @@ class Step:
     runs_kernel = follows_pointers = False
     relaunch: Relauncher | None = None
     """If there is one, the quickest way to do its work."""
+    sources: Sources = MappingProxyType({})
+    """What another library read, to compute what this writes. If any is varied, so is `HOST`."""
     is_first_write = False
     """Whether it gives a new array its first values. Only an assignment's step makes use of that."""
 
@@ -118,6 +124,24 @@ class Refusal(Step):
     def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> None:
         if (varied or self._is_open) and not useful.isdisjoint(self.written):
             raise GradientError(self._error.message, self._error.hint, self._error.span)
+
+
+class Arrival(Refusal):
+    """An array comes from another library, which made it from the `sources`."""
+
+    def __init__(self, executor: Executor, array: Array, sources: Sources) -> None:
+        message = (
+            "a gradient cannot pass through NumPy or PyTorch, which made an array here from an earlier one"
+        )
+        hint = "compute it with a kernel, or read it through lw.stop_gradient to take it as a constant"
+        super().__init__(executor, {"": array}, [""], GradientError(message, hint, users_line()))
+        self.sources = sources
+
+    def varies(self, before: Varied) -> Varied:
+        return super().varies(before & {HOST})
+
+    def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> None:
+        super().reversal(shadow, varied & {HOST}, useful)
 
 
 class _Linear(Step):

@@ -27,12 +27,17 @@ class Tape:
         if self._has_recorded:
             raise RuntimeError("a tape is recorded only once: make a new one")
         self._has_recorded = True
+        from lanewise.gradients.following import follow_pytorch
+
+        self._stop_following = follow_pytorch()
         observing.thread.tapes += (self._log,)
         watchers.append(self)
         observing.open_tapes.append(self._log)
         return self
 
     def __exit__(self, exception: object, *_: object) -> None:
+        if self._stop_following:
+            self._stop_following()
         observing.open_tapes.remove(self._log)
         watchers.remove(self)
         observing.thread.tapes = tuple(log for log in observing.thread.tapes if log is not self._log)

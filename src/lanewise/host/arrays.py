@@ -70,14 +70,13 @@ class DeviceArray(OnDevice):
 
     def numpy(self) -> npt.NDArray[Any]:
         """Waits for the device, and gives a copy."""
-        note_download(self._view)
-        return copying.to_host(self._view)
+        return note_download(self._view, copying.to_host(self._view))
 
     def item(self) -> Any:
         """Waits for the device, and gives the only element as a Python value."""
         if self.size != 1:
             raise ValueError(f"only an array of one element has an item, and this has shape {self.shape}")
-        return self.numpy().item()
+        return note_download(self._view, copying.to_host(self._view), is_number=True).item()
 
     @property
     def T(self) -> DeviceArray:
@@ -178,7 +177,7 @@ class DeviceArray(OnDevice):
 
     def __str__(self) -> str:
         """Waits for the device, and shows the elements. `repr` does neither."""
-        return str(self.numpy())
+        return str(copying.to_host(self._view))
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self._view.element}, shape {self.shape}, on {self.device.name}>"
@@ -331,7 +330,7 @@ def _assign(target: View, value: object) -> None:
 
 def _recognised(given: object, converted: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """The user's own array if there is one, since a gradient may be taken by it."""
-    return given if type(given) is np.ndarray and given.dtype.kind in "fc" else converted
+    return given if isinstance(given, np.ndarray) and given.dtype.kind in "fc" else converted
 
 
 def _device_arrays_in(value: object) -> list[DeviceArray]:

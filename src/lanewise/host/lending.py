@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import numpy.typing as npt
@@ -24,6 +25,12 @@ _DEVICE_TYPES = {
 _SHARED_AS = {dlpack.CUDA: dlpack.CUDA, dlpack.CUDA_MANAGED: dlpack.CUDA, dlpack.ROCM: dlpack.ROCM}
 """The GPU memory that other libraries can take, and what else they may ask for it as."""
 _NO_SYNCHRONIZATION = -1
+_exposed: WeakValueDictionary[int, Allocation] = WeakValueDictionary()
+
+
+def exposed_at(address: int) -> list[Allocation]:
+    """Those that hold it, of the allocations that have been shared."""
+    return [owner for known in _exposed.valuerefs() if (owner := known()) and owner.holds(address)]
 
 
 def memory_kind(view: View) -> MemoryKind:
@@ -127,6 +134,7 @@ def _expose(view: View) -> None:
     if isinstance(view.owner, Allocation):
         observing.note_shared(view)
         view.owner.exposed = True
+        _exposed[id(view.owner)] = view.owner
         keeping.before_write(view.owner)
 
 

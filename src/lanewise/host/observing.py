@@ -78,9 +78,11 @@ def note_new(view: View) -> None:
         log.note_new(view)
 
 
-def note_download(view: View) -> None:
+def note_download(view: View, copy: npt.NDArray[Any], is_number: bool = False) -> npt.NDArray[Any]:
+    """Gives what the user is to have of the copy."""
     for log in () if thread.is_paused else thread.tapes:
-        log.downloaded.add(view.owner)
+        copy = log.note_download(view, copy, is_number)
+    return copy
 
 
 def note_shared(view: View) -> None:
