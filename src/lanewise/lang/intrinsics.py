@@ -50,6 +50,21 @@ def replaced_for_gradient(value: T, other: T, witnesses: Any) -> T:
     raise only_in_kernels()
 
 
+def unreplaced(gradient: T, otherwise: float) -> T:
+    """In a rule: what `gradient` would be with no `replaced_for_gradient`, or if unknown, `otherwise`."""
+    raise only_in_kernels()
+
+
+def is_stored(result: Any) -> bool:
+    """In a rule: whether the kernel stores some part of `result` as it is, to an array with a gradient."""
+    raise only_in_kernels()
+
+
+def refuse_gradient(condition: bool, message: str) -> None:
+    """In a rule: raises `GradientError` if `condition`, even in a kernel with no checks."""
+    raise only_in_kernels()
+
+
 def zero_like(value: T) -> T:
     raise only_in_kernels()
 

@@ -140,6 +140,9 @@ def _mulhi(cx: Context, a: object, b: object) -> object:
 
 implements(lang.stop_gradient)(rules.stop_gradient)
 implements(intrinsics.replaced_for_gradient)(rules.replaced_for_gradient)
+implements(intrinsics.unreplaced)(rules.unreplaced)
+implements(intrinsics.is_stored)(rules.is_stored)
+implements(intrinsics.refuse_gradient)(rules.refuse_gradient)
 
 
 @implements(lang.bitcast)

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from lanewise.dtypes import BOOL, F32
-from lanewise.errors import CompileError
+from lanewise.errors import CompileError, GradientError
 from lanewise.front.model import tiles
 from lanewise.front.model.context import Context
 from lanewise.front.model.convert import cast, settle
@@ -21,6 +21,7 @@ from lanewise.front.model.values import (
     Tile,
     Vec,
     Weak,
+    boolean,
     describe,
     is_static,
     map_numbers,
@@ -28,7 +29,7 @@ from lanewise.front.model.values import (
     parts_of,
 )
 from lanewise.front.operations import members
-from lanewise.ir.nodes import Instr, Value
+from lanewise.ir.nodes import FALSE, Instr, Value
 from lanewise.lang.gradients import EXACT_RULES, REDUCTION_RULES, RULES
 
 
@@ -51,6 +52,26 @@ def replaced_for_gradient(cx: Context, value: object, other: object, witnesses: 
         return _marked(cx, "replaced", scalar, [replacement, *seen]) if _is_float(scalar) else scalar
 
     return map_numbers(value, mark)
+
+
+def unreplaced(cx: Context, gradient: object, otherwise: object) -> object:
+    def mark(scalar: object) -> object:
+        assert isinstance(scalar, Number)
+        return _marked(cx, "unreplaced", scalar, [cast(cx, otherwise, scalar.type).value])
+
+    return map_numbers(gradient, mark)
+
+
+def is_stored(cx: Context, result: object) -> object:
+    found: Value = FALSE
+    for number in filter(_is_float, numbers_in(result)):
+        cx.add(Instr("is_stored", (number.value,), (stored := Value(BOOL),), cx.span))
+        found = cx.op("or", found, stored)
+    return boolean(found)
+
+
+def refuse_gradient(cx: Context, condition: object, message: str) -> None:
+    cx.report("check", (cx.op("not", cast(cx, condition, BOOL).value),), GradientError, (message,))
 
 
 def of_our_own(cx: Context, function: object, frame: Frame) -> object:

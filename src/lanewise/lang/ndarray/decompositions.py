@@ -15,7 +15,7 @@ import numpy as np
 
 from lanewise.lang.grid import unroll
 from lanewise.lang.intrinsics import replaced_for_gradient, require, settle
-from lanewise.lang.ndarray.gradients import apart
+from lanewise.lang.ndarray.gradients import apart, epsilon
 from lanewise.lang.ndarray.linalg import as_matrix
 
 __all__ = ["eigh", "eigvalsh", "svd", "svdvals"]
@@ -40,7 +40,7 @@ class SVDResult(NamedTuple):
 
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     values, vectors = diagonalised(a, UPLO)
-    return EighResult(replaced_for_gradient(values, apart(values), vectors), vectors)
+    return EighResult(replaced_for_gradient(values, apart(values), vectors), _fixed(vectors))
 
 
 def diagonalised(a: Any, UPLO: str) -> EighResult:
@@ -52,7 +52,7 @@ def diagonalised(a: Any, UPLO: str) -> EighResult:
     for _ in _sweeps(n):
         is_done = True
         for p, q in _PLANES[n]:
-            if abs(a[p, q]) > _epsilon(scale) / 8:
+            if abs(a[p, q]) > epsilon(scale) / 8:
                 is_done = False
                 cos, sin = _rotation(a[p, p], a[q, q], a[p, q])
                 a = _turned(_turned(a, p, q, cos, sin).T, p, q, cos, sin)
@@ -79,6 +79,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return values
     values = replaced_for_gradient(values, apart(values[::-1], True)[::-1], (left, right))
+    left, right = _fixed(left), _fixed(right)
     return SVDResult(right.T, values, left) if is_wide else SVDResult(left.T, values, right)
 
 
@@ -98,7 +99,7 @@ def svd_of_columns(columns: Any) -> tuple[Any, Any, Any]:
         is_done = True
         for p, q in _PLANES[n]:
             pp, qq, pq = columns[p] @ columns[p], columns[q] @ columns[q], columns[p] @ columns[q]
-            if abs(pq) > _epsilon(scale) * max(math.sqrt(pp * qq), _epsilon(scale)):
+            if abs(pq) > epsilon(scale) * max(math.sqrt(pp * qq), epsilon(scale)):
                 is_done = False
                 cos, sin = _rotation(pp, qq, pq)
                 columns, right = _turned(columns, p, q, cos, sin), _turned(right, p, q, cos, sin)
@@ -114,6 +115,11 @@ def svd_of_columns(columns: Any) -> tuple[Any, Any, Any]:
     return left, lengths * scale, right
 
 
+def _fixed(vectors: Any) -> Any:
+    """Their rule compares gradients at the same vectors, whatever an earlier decomposition replaced."""
+    return replaced_for_gradient(vectors, vectors, ())
+
+
 def _orthonormal(rows: Any) -> tuple[Any, Any]:
     """A whole basis whose first vectors point along the orthogonal `rows`, and the lengths of those.
 
@@ -125,7 +131,7 @@ def _orthonormal(rows: Any) -> tuple[Any, Any]:
         return np.where(rows < 0, -np.ones_like(rows), np.ones_like(rows)), abs(rows[0])
     length = math.sqrt(rows[0] @ rows[0])
     # A shorter row is negligible beside 1, and the squares of its parts may have been flushed to zero.
-    first = rows[0] / length if length > _epsilon(length) ** 2 else np.eye(rows.shape[1])[0]
+    first = rows[0] / length if length > epsilon(length) ** 2 else np.eye(rows.shape[1])[0]
     others = _perpendicular(first)
     if len(rows) == 1:
         return np.array([first, *others]), np.array([length])
@@ -152,10 +158,6 @@ def _scaled(a: Any, name: str) -> tuple[Any, Any]:
 def _sweeps(side: int) -> Iterable[int]:
     """With one plane, one rotation is all that it takes."""
     return range(_MAX_SWEEPS) if side > 2 else unroll(range(1))
-
-
-def _epsilon(like: Any) -> Any:
-    return math.nextafter(type(like)(settle(1)), 2) - 1
 
 
 def _rotation(pp: Any, qq: Any, pq: Any) -> tuple[Any, Any]:

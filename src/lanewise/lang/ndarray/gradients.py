@@ -5,27 +5,41 @@ Jacobi's method does nothing to a matrix that is already diagonal, so its own de
 The equations divide by the gaps between values. Where two are equal, as in a material at rest, the vectors
 have no derivative, though what is made of them often has: `U @ Vh`, or `U * f(S) @ Vh`. That is a limit of
 0 / 0, so an adjoint that passes through the vectors moves close values `apart`, and goes on with those.
+
+That would make the gradient of a single vector too small, since it does grow as the gap closes. So a rule
+also looks at the gradient that it would be given at the true values, which shows whether the limit is finite.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise.lang.grid import unroll
+from lanewise.lang.intrinsics import is_stored, refuse_gradient, settle, unreplaced
+
+_ROUNDINGS = 16
+"""How many rounding errors a value or a gradient may have gathered."""
+_TOO_CLOSE = (
+    "a gradient cannot pass through single vectors of eigh or svd where their values are as close as here: "
+    "combine them, as in U * f(S) @ Vh, in the kernel that finds them"
+)
+
+
+def epsilon(like: Any) -> Any:
+    return math.nextafter(type(like)(settle(1)), 2) - 1
 
 
 def apart(rising: Any, are_sizes: bool = False) -> Any:
     """With gaps of the square root of the rounding error, which makes the errors of both kinds alike."""
     one, largest = type(rising[0])(1), np.max(abs(rising))
-    epsilon = math.nextafter(one, 2) - 1
     up, down = np.array(rising), np.array(rising)
 
     def gap(k: int) -> Any:
         size = max(abs(rising[k]), abs(rising[k - 1]))
-        return math.sqrt(epsilon) * (size if size > 8 * epsilon * largest else largest or one)
+        return math.sqrt(epsilon(one)) * (size if size > 8 * epsilon(one) * largest else largest or one)
 
     for k in unroll(range(1, len(rising))):
         up[k] = max(up[k], up[k - 1] + gap(k))
@@ -33,20 +47,67 @@ def apart(rising: Any, are_sizes: bool = False) -> Any:
     return up if are_sizes and down[0] < 0 else up + (down - up) / 2
 
 
-def _over(amount: Any, gap: Any) -> Any:
+class _Setting(NamedTuple):
+    """What the quotients of one rule have in common."""
+
+    largest: Any
+    """Of the values."""
+    size: Any
+    """Of the gradient, which sets that of its rounding errors."""
+    is_known: Any
+    """Whether the gradient at the true values is."""
+    is_stored: Any
+    """Whether the vectors leave the kernel, so that a later one may use them with the true values."""
+
+
+def _setting(values: Any, by_values: Any, vectors: Any, *by_vectors: Any) -> _Setting:
+    largest, is_known = np.max(abs(values)), True
+    size = largest * np.max(abs(by_values))
+    for gradient in by_vectors:
+        size += np.max(abs(gradient))
+        is_known &= bool(np.all(unreplaced(gradient, 0) == unreplaced(gradient, 1)))
+    return _Setting(largest, size, is_known, is_stored(vectors))
+
+
+def _skews(vectors: Any, gradient: Any) -> Any:
+    """Each element is a pair: at the values that were moved apart, and at the true ones."""
+    moved, true = vectors.T @ gradient, vectors.T @ unreplaced(gradient, 0)
+    return [
+        [np.array([x[i, j] - x[j, i] for x in (moved, true)]) / 2 for j in range(len(true))]
+        for i in range(len(true))
+    ]
+
+
+def _over(amounts: Any, gaps: Any, setting: _Setting, is_used: Any) -> Any:
+    """The quotient at the true values, or where that is rounding error over rounding error, its limit."""
+    (amount, true_amount), (gap, true_gap), error = amounts, gaps, _ROUNDINGS * epsilon(setting.largest)
+    is_close = abs(gap) > 1.01 * abs(true_gap)
+    if setting.is_known:
+        excess = abs(true_amount - amount * (true_gap / gap if gap else 1))
+        has_limit = excess <= error * setting.size + math.sqrt(error) * abs(amount)
+        has_limit &= not (setting.is_stored and is_used)
+        is_lost = abs(true_gap) <= error / 4 * setting.largest
+    else:
+        # With a limit, the amount is mostly as small as the gap is.
+        has_limit = not is_close or (
+            abs(amount) <= math.sqrt(error) * setting.size and not (setting.is_stored and is_used)
+        )
+        is_lost = True
+    refuse_gradient(is_close and is_lost and not has_limit, _TOO_CLOSE)
+    amount, gap = (amount, gap) if has_limit else (true_amount, true_gap)
     return amount / gap if amount else amount
 
 
-def _skew(vectors: Any, gradient: Any) -> Any:
-    turned = vectors.T @ gradient
-    return (turned - turned.T) / 2
-
-
 def of_eigh(a: Any, UPLO: str, result: Any, gradient: Any) -> tuple[Any, None]:
-    values, vectors, n = apart(result[0]), result[1], len(a)
-    skew = _skew(vectors, gradient[1])
-    turning = np.array([[_over(skew[i, j], values[j] - values[i]) for j in range(n)] for i in range(n)])
-    whole = vectors @ (np.diag(gradient[0]) + turning) @ vectors.T
+    values, vectors, n = np.array([apart(result[0]), result[0]]).T, result[1], len(a)
+    skews, setting = _skews(vectors, gradient[1]), _setting(result[0], gradient[0], vectors, gradient[1])
+    inner, is_used = np.diag(gradient[0]), np.any(gradient[1] != 0, axis=0)
+    for i in unroll(range(n)):
+        for j in unroll(range(i)):
+            inner[i, j] = inner[j, i] = _over(
+                skews[i][j], values[j] - values[i], setting, is_used[i] | is_used[j]
+            )
+    whole = vectors @ inner @ vectors.T
     # One triangle stands for both.
     lower = np.array(
         [[whole[i, j] * (2 if i > j else 1) if i >= j else 0 for j in range(n)] for i in range(n)]
@@ -56,15 +117,19 @@ def of_eigh(a: Any, UPLO: str, result: Any, gradient: Any) -> tuple[Any, None]:
 
 def of_singular_values(columns: Any, result: Any, gradient: Any) -> Any:
     """For `svd_of_columns`, whose matrices are all transposed, and whose `left` is a whole basis."""
-    left, values, right, n = result[0], apart(result[1][::-1], True)[::-1], result[2], len(columns)
-    a, b = _skew(left.T, gradient[0].T), _skew(right.T, gradient[2].T)
-    inner = np.array([[_inner(a, b, values, gradient[1], i, j) for j in range(n)] for i in range(len(left))])
+    left, right, n = result[0], result[2], len(columns)
+    values = np.array([apart(result[1][::-1], True)[::-1], result[1]]).T
+    a, b = _skews(left.T, gradient[0].T), _skews(right.T, gradient[2].T)
+    setting = _setting(result[1], gradient[1], (left, right), gradient[0], gradient[2])
+    is_used = np.any(gradient[0][:n] != 0, axis=1) | np.any(gradient[2] != 0, axis=1)
+    inner = np.eye(len(left), n, dtype=left.dtype) * 0
+    for i in unroll(range(n)):
+        inner[i, i] = gradient[1][i]
+        for j in unroll(range(i)):
+            either = is_used[i] | is_used[j]
+            even = _over(a[i][j] + b[i][j], values[j] - values[i], setting, either)
+            odd = _over(a[i][j] - b[i][j], values[j] + values[i], setting, either)
+            inner[i, j], inner[j, i] = even + odd, even - odd
+        for j in unroll(range(n, len(left))):
+            inner[j, i] = _over(2 * a[j][i], values[i], setting, is_used[i])
     return (left.T @ inner @ right).T
-
-
-def _inner(a: Any, b: Any, values: Any, gradients: Any, i: int, j: int) -> Any:
-    if i == j:
-        return gradients[i]
-    if i >= len(values):
-        return _over(2 * a[i, j], values[j])
-    return _over(a[i, j] + b[i, j], values[j] - values[i]) + _over(a[i, j] - b[i, j], values[i] + values[j])

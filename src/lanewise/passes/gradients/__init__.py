@@ -7,19 +7,20 @@ gradient by their values before it. For `y[i] = sin(x[i])` it is:
     d = shadow_y[i]; shadow_y[i] = 0
     shadow_x[i] += d * cos(x[i])
 
-    preparing   gives the plainest form of the kernel, with floats typed throughout
-    activity    finds what a gradient flows through, and refuses what has none
-    loops       recognises counted loops, which run backwards with nothing saved
-    sweeps      runs the kernel forwards to save values, and then backwards
-    shadows     the backward step of each access to memory
-    ownership   finds the shadows that need no atomics
-    repeats     finds the elements whose gradient is better summed in a variable
-    forwarding  merges an invocation's accesses to one element of a shadow
-    gathering   turns a stencil's atomic sums into one store for each element
-    stacks      keeps what a loop saves, for each iteration
-    exactness   keeps the order of atomics out of the result, for a kernel with exact sums
-    pruning     drops the part of the forward sweep that the backward one does not use
-    rules       how a function's own rule stands in the IR
+    preparing     gives the plainest form of the kernel, with floats typed throughout
+    activity      finds what a gradient flows through, and refuses what has none
+    loops         recognises counted loops, which run backwards with nothing saved
+    sweeps        runs the kernel forwards to save values, and then backwards
+    shadows       the backward step of each access to memory
+    ownership     finds the shadows that need no atomics
+    repeats       finds the elements whose gradient is better summed in a variable
+    forwarding    merges an invocation's accesses to one element of a shadow
+    gathering     turns a stencil's atomic sums into one store for each element
+    stacks        keeps what a loop saves, for each iteration
+    exactness     keeps the order of atomics out of the result, for a kernel with exact sums
+    pruning       drops the part of the forward sweep that the backward one does not use
+    rules         how a function's own rule stands in the IR
+    replacements  what a gradient would be, had the close values of `eigh` and `svd` not been moved apart
 
 The result is ordinary IR, which every target and the checker can run.
 """
@@ -41,6 +42,7 @@ from lanewise.passes.gradients.forwarding import forward_stores
 from lanewise.passes.gradients.gathering import gather
 from lanewise.passes.gradients.preparing import prepare
 from lanewise.passes.gradients.pruning import prune, refusal_to_replay
+from lanewise.passes.gradients.replacements import resolve_replacements
 from lanewise.passes.gradients.rules import drop_rules
 from lanewise.passes.gradients.sweeps import Calculus, Sweeps
 from lanewise.passes.inlining import inline_calls
@@ -85,7 +87,10 @@ def differentiate(
 
     def finished(statements: list[Statement]) -> KernelIR:
         whole = replace(kernel, body=replace(kernel.body, label=sweeps.end, body=statements))
-        return prune(drop_rules(inline_calls(whole)), flow, sweeps.shadows.is_shadow)
+        whole = prune(
+            drop_rules(inline_calls(whole), keeps_replacements=True), flow, sweeps.shadows.is_shadow
+        )
+        return resolve_replacements(whole, bool(flow.overlapping))
 
     adjoint, measurer, loop = finished(sweeps.forward + sweeps.backward), None, None
     summed = sweeps.shadows.summed(adjoint) if calculus.is_exact else []

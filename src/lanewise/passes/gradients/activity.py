@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from lanewise.dtypes import BOOL, U64, leaves
@@ -25,6 +26,7 @@ Region = str | Memory
 
 _STEPPED = ("floor", "ceil", "trunc", "rint", "saturate", "stop_gradient")
 _REINTERPRETING = ("bitcast", "low_word", "high_word", "from_words")
+_MOVING = ("read", "select", "convert", "neg", "replaced")
 _BITS = "a gradient cannot pass through the bits of a float"
 _STOP = "pass the value through lw.stop_gradient, or give the function a rule with @f.gradient"
 
@@ -165,6 +167,22 @@ class Activity:
     def is_fresh(self, region: Region) -> bool:
         """Of a group of arguments: whether its shadow is all zeros when the adjoint starts."""
         return isinstance(region, str) and region not in self._useful
+
+    def is_stored(self, value: Value) -> bool:
+        """Whether it goes, with no arithmetic, to a device array that has a gradient."""
+        return value in self._stored
+
+    @cached_property
+    def _stored(self) -> set[Hashable]:
+        instrs = self._flow.instructions
+        stores = (x for x in instrs if isinstance(x, Access) and x.memory.source and x.writes_memory)
+        moved: set[Hashable] = {x.results[0] for x in instrs if x.op in _MOVING} | {
+            x.var for x in instrs if isinstance(x, VarAccess)
+        }
+        sources: dict[Hashable, list[Hashable]] = {
+            node: found for node, found in self._flow.sources.items() if node in moved
+        }
+        return flood((value for x in stores if self.has_step(x) for value in x.args[1:]), sources)
 
     def has_step(self, instr: Instr) -> bool:
         """Whether the backward sweep has anything to do for it."""

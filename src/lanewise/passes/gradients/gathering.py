@@ -11,12 +11,14 @@ adjoint is then copied for each offset, with the neighbour's ids, and keeps only
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
 from lanewise.dtypes import I32, U32, Scalar
+from lanewise.errors import GradientError
 from lanewise.ir.builder import Builder, constant
 from lanewise.ir.copying import Copier
 from lanewise.ir.nodes import (
@@ -28,6 +30,7 @@ from lanewise.ir.nodes import (
     Label,
     Memory,
     Param,
+    Report,
     Statement,
     Sync,
     Value,
@@ -36,6 +39,7 @@ from lanewise.ir.nodes import (
 from lanewise.ir.walk import instructions
 from lanewise.passes.exits import exits_to_branches
 from lanewise.passes.simplify import simplifier
+from lanewise.report import Message
 
 _ATOMIC_COST = 50
 """The instructions that a GPU runs in the time of one atomic sum."""
@@ -49,6 +53,8 @@ class Inbox(NamedTuple):
     offset: tuple[int, ...]
     is_fresh: bool
     """Whether the shadow holds no gradient yet."""
+    loaded: int
+    """The floats that its load takes at once, which shows how aligned the array is."""
 
 
 def gather(adjoint: KernelIR, inboxes: Mapping[Memory, Inbox], covered: Collection[str]) -> KernelIR | None:
@@ -80,7 +86,7 @@ def gather(adjoint: KernelIR, inboxes: Mapping[Memory, Inbox], covered: Collecti
             theirs = [builder.op("sub", *pair, strict=True) for pair in zip(ids, offset, strict=True)]
             own = {x: totals[inbox.shadow] if inbox.offset == offset else [] for x, inbox in inboxes.items()}
             with builder.when(_is_within(builder, theirs, shape)):
-                copier = _Neighbour(builder, theirs, threads, own)
+                copier = _Neighbour(builder, theirs, threads, own, adjoint.messages)
                 copier.values.update(lengths)
                 builder.add(Block(copier.end, copier.statements([adjoint.body]), builder.span))
         for shadow, inbox in shadows.items():
@@ -118,21 +124,31 @@ def _hand_in(builder: Builder, inbox: Inbox, ids: Sequence[Value], amounts: Sequ
     for pair in zip(ids, inbox.shadow.strides, strict=True):
         index = builder.op("add", index, builder.op("mul", *pair, strict=True), strict=True)
     index = builder.op("mul", index, len(amounts), strict=True)
-    # Adding the positive zero turns the sum of nothing into what a cleared shadow would have held.
-    earlier: Sequence[Value] = [constant(inbox.type, 0)] * len(amounts)
-    if not inbox.is_fresh:
-        earlier = builder.load(inbox.shadow, index, inbox.type, len(amounts))
-    builder.store(inbox.shadow, index, *(builder.op("add", *x) for x in zip(earlier, amounts, strict=True)))
+    count = math.gcd(inbox.loaded, len(amounts))
+    for first in range(0, len(amounts), count):
+        at = builder.op("add", index, first, strict=True)
+        # Adding the positive zero turns the sum of nothing into what a cleared shadow would have held.
+        earlier: Sequence[Value] = [constant(inbox.type, 0)] * count
+        if not inbox.is_fresh:
+            earlier = builder.load(inbox.shadow, at, inbox.type, count)
+        builder.store(
+            inbox.shadow, at, *(builder.op("add", *x) for x in zip(earlier, amounts[first:], strict=False))
+        )
 
 
 class _Neighbour(Copier):
     """Copies the adjoint as the invocation `ids` would run it. `totals` takes what goes to each inbox."""
 
     def __init__(
-        self, builder: Builder, ids: Sequence[Value], threads: int, totals: Mapping[Memory, Sequence[Var]]
+        self,
+        builder: Builder,
+        ids: Sequence[Value],
+        threads: int,
+        totals: Mapping[Memory, Sequence[Var]],
+        messages: Sequence[Message],
     ) -> None:
         super().__init__()
-        self.end, self._totals = Label(), totals
+        self.end, self._totals, self._messages = Label(), totals, messages
         group, local = (builder.op(op, ids[-1], threads) for op in ("quot", "rem"))
         start = builder.op("sub", ids[-1], local, strict=True)
         self._known: dict[tuple[object, ...], Value] = {
@@ -149,7 +165,8 @@ class _Neighbour(Copier):
         builder, operands = Builder(instr.span), self.operands(instr.args)
         if instr.is_pure and (known := self._known.get((instr.op, instr.result.type, *operands))):
             self.values[instr.result] = known
-        elif instr.op == "check":  # The launch itself has reported it.
+        elif isinstance(instr, Report) and self._messages[instr.message].exception is not GradientError:
+            # The launch itself has reported it.
             with builder.when(builder.op("not", operands[0])):
                 builder.leave(self.end)
         elif isinstance(instr, Access) and instr.memory in self._totals:

@@ -10,6 +10,9 @@ The front end translates the rule beside each call, in a branch that only the ba
 
 `%z = replaced %x %y %w...` is `%x`, except in an adjoint in which some `%w` is active. There it has the value
 of `%y`, and its gradient still goes to `%x`. `lang/ndarray/gradients.py` says what that is for.
+
+In a rule, `unreplaced %d %e` is what `%d` would be with nothing replaced, or `%e` if that is unknown.
+`is_stored %z` is whether `%z` goes unchanged to an array that has a gradient.
 """
 
 from __future__ import annotations
@@ -27,10 +30,9 @@ def rule_conditions(kernel: KernelIR) -> set[Value]:
     return {instr.result for instr in instructions(kernel) if instr.op == "backward"}
 
 
-def drop_rules(kernel: KernelIR) -> KernelIR:
-    if not any(
-        instr.op in ("backward", "stop_gradient", "ruled", "replaced") for instr in instructions(kernel)
-    ):
+def drop_rules(kernel: KernelIR, keeps_replacements: bool = False) -> KernelIR:
+    marks = ("stop_gradient", "ruled") if keeps_replacements else ("stop_gradient", "ruled", "replaced")
+    if not any(instr.op in ("backward", *marks) for instr in instructions(kernel)):
         return kernel
     conditions = rule_conditions(kernel)
 
@@ -38,7 +40,7 @@ def drop_rules(kernel: KernelIR) -> KernelIR:
         match statement:
             case Instr("backward"):
                 return statement.results
-            case Instr("stop_gradient" | "ruled" | "replaced", (value, *_)):
+            case Instr(op, (value, *_)) if op in marks:
                 return [value]
             case If(condition) if condition in conditions:
                 return ()

@@ -226,7 +226,7 @@ class Shadows:
             self._activity.is_fresh(self._flow.region(load.memory)),
         )
         inbox = replace(shadow := self._shadows[load.memory])
-        self.inboxes[inbox] = Inbox(shadow, load.type, offset, is_fresh)
+        self.inboxes[inbox] = Inbox(shadow, load.type, offset, is_fresh, len(load.results))
         for position, amount in enumerate(amounts, first):
             builder.atomic("atomic_add", inbox, constant(I32, position), load.type, amount)
 

@@ -161,9 +161,9 @@ class Sweeps:
             builder.write(self._saved[result], result)
 
     def _operands(self, instr: Instr) -> tuple[Value, ...]:
-        """Those that give it its value in this adjoint."""
-        if instr.op == "replaced" and any(map(self._is_active, instr.args[2:])):
-            return instr.args[1], instr.args[1]
+        """In this adjoint. Those of `replaced` are the value to go on with, and the original."""
+        if instr.op == "replaced":
+            return instr.args[any(map(self._is_active, instr.args[2:]))], instr.args[0]
         return instr.args
 
     def _can_repeat(self, instr: Instr) -> bool:
@@ -325,13 +325,17 @@ class Sweeps:
                 message = "a gradient's rule cannot write to a device array, or read one that is written"
                 self.refusal = GradientError(message, "pass the function the elements", access.span)
         # The copy's operands are the backward sweep's values. Gradients are kept under the kernel's own.
-        subjects = iter([each.args[0] for each in instrs if each.op in ("cotangent", "contribute")])
+        subjects = iter(
+            [each.args[0] for each in instrs if each.op in ("cotangent", "contribute", "is_stored")]
+        )
 
         def connect(builder: Builder, instr: Statement) -> Sequence[Value] | None:
             match instr:
                 case Instr("cotangent", _, (result,)):
                     is_active = self._is_active(value := next(subjects))
                     return [builder.read(self._gradient(value)) if is_active else constant(result.type, 0)]
+                case Instr("is_stored"):
+                    return [constant(BOOL, self._activity.is_stored(next(subjects)))]
                 case Instr("contribute", (_, amount)):
                     self._add(builder, next(subjects), amount)
                     return ()
