@@ -5,7 +5,7 @@ Each value becomes an *operand* of one of these kinds.
     View            a device array: ours, or one that is borrowed from another library
     NumpyArgument   a NumPy array, which may have to be copied to the device and back
     Numbers         a number, vector or struct, which travels in the argument block
-    ConstArgument   a value that is compiled in
+    Constant        a value that is compiled in
     Held            an object or a container, whose parts become operands when the kernel reads them
 """
 
@@ -40,13 +40,20 @@ class Numbers(NamedTuple):
     scalars: list[Number]
 
 
+class Constant(NamedTuple):
+    """A value that is compiled in."""
+
+    value: object
+    key: Hashable
+
+
 class Held(NamedTuple):
     """An object or a container. Only what the kernel reads from it is passed."""
 
     value: object
 
 
-Operand = View | NumpyArgument | Numbers | ConstArgument | Held
+Operand = View | NumpyArgument | Numbers | Constant | Held
 
 _COMPILED_IN = (
     *(type, FunctionType, BuiltinFunctionType, partial, np.ufunc, Func, Launchable, ModuleType),
@@ -77,8 +84,7 @@ def _classify(parameter: Parameter, value: object) -> Operand:
         part = ".address" if isinstance(parameter.type, Pointer) else ".item()"
         raise TypeError(f"a device array was passed for a value: pass its {part}, or take an Array")
     if parameter.kind == "const" or (parameter.kind == "any" and isinstance(value, _COMPILED_IN)):
-        constant_key(value)  # It refuses an endless value, here where the error gets the argument's name.
-        return ConstArgument(value)
+        return Constant(value, constant_key(value))
     if type := parameter.type or type_of(value):
         return Numbers(type, scalars(value, type))
     return Held(value)
@@ -135,12 +141,12 @@ def describe(operand: Operand) -> tuple[Argument | type, bool]:
             return ValueArgument(type), False
         case Held(value):
             return value.__class__, False
-    return operand, False
+    return ConstArgument(operand.value), False
 
 
 def key_of(operand: Operand) -> Hashable:
     """Equal for operands that compile alike."""
-    key: Hashable = constant_key(operand.value) if isinstance(operand, ConstArgument) else describe(operand)
+    key: Hashable = operand.key if isinstance(operand, Constant) else describe(operand)
     return key
 
 

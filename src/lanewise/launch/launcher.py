@@ -34,13 +34,12 @@ import numpy as np
 
 from lanewise.dtypes import BOOL, I32, I64, INT, Scalar
 from lanewise.front.captures import MISSING, Capture
-from lanewise.front.specialization import ConstArgument
 from lanewise.host.devices import chosen_device, entered
 from lanewise.host.staging import NumpyArgument
 from lanewise.host.views import VIEW_ATTRIBUTE, ForeignMemory, OnDevice, View, view_of
 from lanewise.lang.types import type_of
 from lanewise.launch import foreign, sizing
-from lanewise.launch.arguments import Held, Numbers, array_cells, constant_key, key_of, scalars
+from lanewise.launch.arguments import Constant, Held, Numbers, array_cells, constant_key, key_of, scalars
 from lanewise.launch.definitions import reads_on_host
 from lanewise.launch.direct import DirectCall
 from lanewise.launch.grid import Grid, hardware, make_grid
@@ -217,8 +216,8 @@ class _LauncherWriter(Writer):
                 parts = self._numbers(leaf, numbers, given, made)
                 self.fill("value", parts, name)
                 self._operands[name] = self.call(Numbers, self.bind(type), f"[{', '.join(parts)}]")
-            case ConstArgument(value):
-                same = f"{self.call(constant_key, given)} == {self.bind(constant_key(value))}"
+            case Constant(value, key):
+                same = f"{self.call(constant_key, given)} == {self.bind(key)}"
                 self.require(f"{given} is {self.bind(value)} or {same}" if _is_settled(value) else same)
             case Held(value):
                 self.require(f"type({given}) is {self.bind(value.__class__)}")

@@ -9,22 +9,24 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from lanewise.compile.drafts import Draft
 from lanewise.compile.exclusion import compiling
 from lanewise.dtypes import F32, SCALARS
-from lanewise.front.specialization import ConstArgument, Specialization
+from lanewise.front.specialization import Specialization
 from lanewise.host.executor import Executor, Loaded
+from lanewise.host.reports import Reporting, Reports
 from lanewise.host.views import ForeignMemory, View, is_read_only
-from lanewise.launch.arguments import Held, Numbers, Operand, key_of, naming
+from lanewise.launch.arguments import Constant, Held, Numbers, Operand, key_of, naming
 from lanewise.launch.grid import Axes, Grid, hardware
 from lanewise.launch.leaves import Leaf, Path, Widths, make_leaf, make_leaves, walk
 from lanewise.launch.writing import Writer, indexed
 from lanewise.layout import Layout, Source, accumulators_of, shadow_of
 from lanewise.machine import SharedBuffers
+from lanewise.runtime.base import Program
 from lanewise.runtime.streams import Work
 
 if TYPE_CHECKING:
@@ -47,6 +49,22 @@ Operands = Mapping[str, Operand]
 _Packer = Callable[[Axes, Axes, Axes, Operands, int], bytes]
 
 
+@dataclass(slots=True)
+class KernelCall:
+    """The work of one call of the driver."""
+
+    reports: Reports
+    reporting: Reporting
+    ticket: int
+    program: Program
+    extent: Axes
+    block: bytes
+    layout: Layout
+
+    def __call__(self) -> None:
+        self.reports.run(self.reporting, self.ticket, self.program, *self.extent, self.block)
+
+
 class Variant:
     """It keeps none of the arrays or objects of the launch that it was compiled for."""
 
@@ -66,9 +84,7 @@ class Variant:
         self.paths = [leaf.path for leaf in leaves]
         self._keys, self._constants = [key_of(leaf.operand) for leaf in leaves], constants
         pairs = zip(leaves, self._keys, strict=True)
-        self._guards = {
-            leaf.path: key for leaf, key in pairs if isinstance(leaf.operand, Held | ConstArgument)
-        }
+        self._guards = {leaf.path: key for leaf, key in pairs if isinstance(leaf.operand, Held | Constant)}
         self.captures, self.launches = draft.captures, draft.launches
         self._adopt(draft, began)
 
@@ -149,7 +165,9 @@ class Variant:
                 block = self._pack(invocations, groups, base, operands, ticket)
             except OverflowError:
                 raise self._overflow(operands) from None
-            yield partial(self.executor.reports.run, self.reporting, ticket, self.program, *extent, block)
+            yield KernelCall(
+                self.executor.reports, self.reporting, ticket, self.program, extent, block, self.layout
+            )
 
     def _load(self, draft: Draft) -> Loaded:
         executor = self.executor
