@@ -5,7 +5,16 @@ import pytest
 from library import Affine, affine_maps, compose, composed, lengths, needs, random_array, same, thorough
 
 import lanewise as lw
-from lanewise.algorithms import exclusive_scan, inclusive_scan, lookback, operators, reduce, scan, tuning
+from lanewise.algorithms import (
+    exclusive_scan,
+    inclusive_scan,
+    lookback,
+    operators,
+    reduce,
+    rows,
+    scan,
+    tuning,
+)
 
 HOMES = ["registers", "shared", "cache"]
 
@@ -140,6 +149,31 @@ def test_the_fallback_gives_the_same_bits(device, rng, home, algorithm, dtype):
         backwards(tiling, how)[tiles](x, forced, lookback.look_back_states(tiles, x.dtype), add)
         same(forced, inclusive_scan(x, add))
     np.testing.assert_allclose(forced, np.cumsum(x, dtype=np.float64), atol=1e-2)
+
+
+def last_piece_first(x, axis, size):
+    row, piece, pieces = rows.own_piece(x, axis, size)
+    return row, pieces - 1 - piece, pieces
+
+
+@pytest.mark.parametrize(("algorithm", "dtype"), [("scan", np.int32), ("ordered_scan", np.float32)])
+def test_a_scan_in_place_whose_tiles_are_read_by_others(device, rng, monkeypatch, algorithm, dtype):
+    """Tiles start in reverse, so most are read before their owners can claim them."""
+    monkeypatch.setattr(scan, "own_piece", last_piece_first)
+    with tuning.override(device, algorithm, threads=2 * device.subgroup_size, words=4, patience=1):
+        tiles = 5 if device.name == "check" else 4 * device.subgroup_size + 3
+        for _ in range(2):
+            x = random_array(rng, dtype, tiles * tuning.tiling(algorithm, device, 4).size - 3)
+            same(inclusive_scan(there := lw.asarray(x), out=there).numpy() + 0, np.cumsum(x, dtype=dtype) + 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scan_in_place_has_no_race_and_needs_no_progress(rng, seed):
+    with lw.device("check", progress="unfair", seed=seed) as device:
+        for shape in [(), (2,)]:
+            n = 4 * tuning.tiling("scan", device, 4).size + 3
+            x = rng.integers(0, 1000, (*shape, n), np.int32)
+            same(inclusive_scan(there := lw.asarray(x), out=there), np.cumsum(x, -1, dtype=x.dtype))
 
 
 def test_states_are_cleared_when_epochs_run_out(device, rng, monkeypatch):

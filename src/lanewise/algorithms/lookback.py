@@ -20,6 +20,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import Array, subgroup, u32, u64
+from lanewise.algorithms.claims import Claims, make_claims
 from lanewise.algorithms.operators import closed
 from lanewise.algorithms.order import fold_lanes, sweep_lanes
 from lanewise.algorithms.tiles import rolled
@@ -86,6 +87,11 @@ def borrow_states(needed: int, device: lw.Device) -> tuple[lw.DeviceArray, int]:
     return states, epoch + 1
 
 
+def kept_states(device: lw.Device) -> lw.DeviceArray | None:
+    """Those that `borrow_states` is keeping for this thread."""
+    return _kept.states[device][0] if device in _kept.states else None
+
+
 class Tree(NamedTuple):
     """In a kernel: the states, and what it takes to find a node in them."""
 
@@ -94,13 +100,19 @@ class Tree(NamedTuple):
     like: Any
     """A value of the nodes' type."""
     tiles: int
+    claims: Claims | None = None
+    """If the tiles are overwritten."""
 
 
-def tree_of_row(states: Array[Any], epoch: int, like: Any, row: int, tiles: int, alone: bool) -> Tree:
+def tree_of_row(
+    states: Array[Any], epoch: int, like: Any, row: int, tiles: int, alone: bool, in_place: bool = False
+) -> Tree:
     """For a launch with `tiles` workgroups to a row. Unless one is `alone`, rows share the states evenly."""
     if not alone:
         share = len(states) // (lw.workgroup.count() // tiles)
         states = states[row * share :]
+    if in_place:
+        return Tree(states[tiles:], u32(epoch), like, tiles, make_claims(states, epoch))
     return Tree(states, u32(epoch), like, tiles)
 
 
@@ -158,8 +170,11 @@ def _earlier_blocks(
     last, each = subgroup.size() - 1, _bits() // _block_bits(total)
     earlier = shared_values(total, lw.cdiv(32, _bits()) * each)
     levels = lw.cdiv(32 - lw.clz(u32(tile)), _bits())
-    if subgroup.id() == 0:
+    # The first subgroups are about to poll, and a claim would hold them up.
+    if subgroup.id() == (0 if tree.claims is None else subgroup.count() - 1):
         publish_own(tree, tile, total)
+        if tree.claims is not None:
+            tree.claims.claim_to_write(tile)
     for level in rolled(subgroup.id(), levels, subgroup.count()):
         node = tile >> _bits() * level
         if node & last:
@@ -172,6 +187,8 @@ def _earlier_blocks(
             if level == 0 and node & last == last:
                 _publish(tree, 1, node >> _bits(), whole)
     lw.workgroup.barrier()
+    if tree.claims is not None:
+        tree.claims.learn_verdict()
     if subgroup.id() == 0:
         for level in rolled(lw.ctz(~u32(tile)) // _bits()):
             for k in range(each):
@@ -211,6 +228,8 @@ def _stand_in(tree: Tree, level: int, node: int, op: Any, recompute: Any) -> Non
             break
         level, node = level - 1, (node << _bits()) + missing.first()
     if level == 0:
+        if tree.claims is not None and not tree.claims.claim_to_read(node):
+            return
         value = recompute(node)
     _publish(tree, level, node, value)
     subgroup.barrier()

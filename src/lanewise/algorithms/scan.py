@@ -17,13 +17,12 @@ import numpy as np
 import lanewise as lw
 from lanewise import Array, Const, u32
 from lanewise.algorithms import arguments, fallible, operators, plain, repeats, tuning
-from lanewise.algorithms.lookback import borrow_states, bytes_of_states, publish_own, tree_of_row
+from lanewise.algorithms.lookback import borrow_states, bytes_of_states, tree_of_row
 from lanewise.algorithms.operands import AnyArray, DType, Operand, Shape, copy, operand
 from lanewise.algorithms.operators import Combining, Operator, by_segment, closed, converted
 from lanewise.algorithms.ordered_scan import scan_tile_in_order
 from lanewise.algorithms.prefetching import absorb, prefetch
 from lanewise.algorithms.rows import own_piece, row_at
-from lanewise.algorithms.stretches import workgroup_total
 from lanewise.algorithms.tile_scan import ScanJob, scan_tile
 from lanewise.algorithms.tiles import load_run, store_run
 from lanewise.algorithms.tuning import Tiling
@@ -144,29 +143,35 @@ def _runner(
     if (can_fault := fallible.op_can_fault(op, x, how)) or plain.suits(x.shape, axis):
         job = plain.Job(op, how, axis, totals, device, can_fault)
         return lambda x, out: plain.scan(job, x, heads, out, initial)
-    launch, groups, state_bytes, tiling = _plan(
-        x.shape, x.dtype, totals, device, how.rounds, heads is not None
+    launch, state_bytes, tiling = _plan(
+        x.shape, x.dtype, totals, device, how.rounds, heads is not None, in_place
     )
+    # In place, a second launch takes the tiles that `claims` kept the first from writing.
+    turns = (False, True) if in_place and state_bytes else (None,)
 
     def run(x: Any, out: Any) -> None:
         states, epoch = borrow_states(state_bytes, device) if state_bytes else (None, 0)
-        if in_place and state_bytes:
-            tuning.kernel(_publish_totals, tiling)[groups](x, states, epoch, op, how, tiling)
-        launch(x, heads, out, initial, states, epoch, op, how, tiling)
+        for only_left in turns:
+            launch(x, heads, out, initial, states, epoch, only_left, op, how, tiling)
 
     return run
 
 
 class _Plan(NamedTuple):
     launch: Any
-    groups: int
     state_bytes: int
     tiling: Tiling
 
 
 @tuning.cached
 def _plan(
-    shape: Shape, dtype: DType, totals: DType, device: lw.Device, rounds: bool, segmented: bool
+    shape: Shape,
+    dtype: DType,
+    totals: DType,
+    device: lw.Device,
+    rounds: bool,
+    segmented: bool,
+    in_place: bool,
 ) -> _Plan:
     length, rows, words = shape[-1], math.prod(shape[:-1]), count_words(totals) + segmented
     algorithm = "ordered_scan" if rounds else "segmented_scan" if segmented else "scan"
@@ -176,12 +181,18 @@ def _plan(
     if len(shape) > 1:
         tiling = tuning.for_short_rows(tiling, length, device.subgroup_size)
     tiles = lw.cdiv(length, tiling.size)
-    state_bytes = rows * bytes_of_states(tiles, words, device) if tiles > 1 else 0
-    return _Plan(tuning.kernel(_scan_kernel, tiling)[rows * tiles], rows * tiles, state_bytes, tiling)
+    state_bytes = rows * (bytes_of_states(tiles, words, device) + 8 * tiles * in_place) if tiles > 1 else 0
+    return _Plan(tuning.kernel(_scan_kernel, tiling)[rows * tiles], state_bytes, tiling)
 
 
-def _stream(x: Array[Any], out: Any, op: Any, how: Combining, initial: Any = None) -> ScanJob:
-    load, store = functools.partial(how.load, x), functools.partial(store_run, out)
+def _stream(
+    x: Array[Any], out: Any, op: Any, how: Combining, initial: Any = None, may_write: Any = None
+) -> ScanJob:
+    def store(start: int, values: Any, whole: bool) -> None:
+        if may_write is None or may_write[()]:
+            store_run(out, start, values, whole)
+
+    load = functools.partial(how.load, x)
     return ScanJob(len(x), load, store, closed(op), how.blank(x), how.commutes, converted(initial, None))
 
 
@@ -203,10 +214,12 @@ def _scan_kernel(
     initial: Any,
     states: Any,
     epoch: int,
+    only_left: Any,
     op: Const[Any],
     how: Const[Combining],
     tiling: Const[Tiling],
 ) -> None:
+    """`only_left` is None unless `out` is `x`."""
     row, tile, tiles = own_piece(x, x.ndim - 1, tiling.size)
     elements, results = row_at(x, row, x.ndim - 1), row_at(out, row, x.ndim - 1)
     if heads is None:
@@ -216,28 +229,11 @@ def _scan_kernel(
     if states is None:
         (scan_tile_in_order if how.rounds else scan_tile)(stream, 0, None, tiling)
         return
+    tree = tree_of_row(states, epoch, stream.blank, row, tiles, x.ndim == 1, only_left is not None)
+    if tree.claims is not None:
+        if only_left and not tree.claims.is_left(tile):
+            return
+        stream = _stream(elements, results, op, how, initial, tree.claims.may_write)
     seen = prefetch(elements, tile, tiling) if heads is None else ()
-    tree = tree_of_row(states, epoch, stream.blank, row, tiles, x.ndim == 1)
     (scan_tile_in_order if how.rounds else scan_tile)(stream, tile, tree, tiling)
     absorb(seen, states)
-
-
-def _publish_totals(
-    x: Array[Any],
-    states: Array[Any],
-    epoch: int,
-    op: Const[Any],
-    how: Const[Combining],
-    tiling: Const[Tiling],
-) -> None:
-    """Before a scan in place, whose look-back must never need a tile that its owner may be overwriting.
-
-    It starts from the end, so that the scan finds its first tiles in the cache.
-    """
-    row, from_end, tiles = own_piece(x, x.ndim - 1, tiling.size)
-    if from_end > 0:
-        tile, stream = tiles - 1 - from_end, _stream(row_at(x, row, x.ndim - 1), None, op, how)
-        rows = 1 if tiling.home == "cache" else tiling.rows
-        total = workgroup_total(stream, tile * tiling.size, tiling.size, rows, tiling.run, whole=True)
-        if lw.subgroup.id() == 0:
-            publish_own(tree_of_row(states, epoch, total, row, tiles, x.ndim == 1), tile, total)
