@@ -241,3 +241,32 @@ def test_counting_writes_does_not_keep_the_memory(torch, shared):
     memory, tensor = weakref.ref(view_of(array).owner), torch.from_dlpack(array)
     del array, tensor
     assert memory() is None
+
+
+WAYS = {
+    "as_tensor": lambda torch, a: torch.as_tensor(a) if a.device.name == "cuda" else torch.from_dlpack(a),
+    "capsule": lambda torch, a: torch.from_dlpack(a.__dlpack__()),
+    "parameter": lambda torch, a: torch.nn.Parameter(torch.from_dlpack(a.__dlpack__()), False),
+    "numpy": lambda torch, a: torch.from_numpy(np.asarray(a, copy=False)),
+}
+
+
+@pytest.mark.parametrize("collected", [None, 0, 1, 2])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_write_counts_however_the_tensor_was_made(torch, shared, device, way, collected):
+    if way == "numpy" and device.name != "cpu":
+        pytest.skip("NumPy has no arrays there")
+    rows, w = lw.full((2, 2), 3, f32), torch.ones(2, requires_grad=True)
+    for mode in torch.enable_grad, torch.inference_mode, torch.no_grad:
+        losses = [(w * WAYS[way](torch, row)[:]).sum() for row in rows]
+        if collected is not None:
+            gc.collect(collected)
+        with mode():
+            square.over(2)(rows[1], rows[1])
+        assert torch.autograd.grad(losses[0], w)[0].tolist() == [3, 3]
+        with pytest.raises(RuntimeError, match="inplace operation"):
+            losses[1].backward()
+    memory = weakref.ref(view_of(rows).owner)
+    del rows, losses
+    gc.collect()
+    assert memory() is None

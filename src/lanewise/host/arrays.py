@@ -152,7 +152,7 @@ class DeviceArray(OnDevice):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        return lending.capsule(self._view, stream, max_version, dl_device, copy)
+        return lending.capsule(self._view, stream, max_version, dl_device, copy, sys._getframe().f_back)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -39,6 +40,12 @@ def memory_kind(view: View) -> MemoryKind:
 
 def on_host(view: View) -> npt.NDArray[Any] | None:
     """The same memory, once the device has done with it. None if the host cannot reach it."""
+    if (array := _on_host(view)) is not None:
+        loans.note_request(view, array.ctypes.data)
+    return array
+
+
+def _on_host(view: View) -> npt.NDArray[Any] | None:
     low, high = view.bounds
     start = view.executor.runtime.on_host(low, high - low, memory_kind(view))
     if start is None:
@@ -65,17 +72,17 @@ def capsule(
     max_version: tuple[int, int] | None,
     wanted: tuple[int, int] | None,
     copy: bool | None,
+    caller: FrameType | None,
 ) -> object:
     """NumPy makes it, even for a GPU's address: a deleter in Python would not be safe to call from C."""
     own = place(view)
     wanted = own if wanted is None else (int(wanted[0]), wanted[1])
     if view.element.numpy.names:
         raise BufferError(f"DLPack has no structs such as {view.element}: share a .view(lw.u8)")
-    request = loans.pytorchs_request()
     is_shared = not copy and (wanted != _HOST or own == _HOST)
-    pytorch.check_handover(view, is_shared, bool(request), stream is None and max_version is None)
+    pytorch.check_handover(view, is_shared, stream is None and max_version is None)
     if wanted == _HOST:
-        array = None if copy else on_host(view)
+        array = None if copy else _on_host(view)
         if array is None and copy is False:
             raise BufferError(f"an array on {view.executor.name} reaches the host only as a copy")
         copied = array is None
@@ -94,8 +101,8 @@ def capsule(
         )
     if copied and (managed := dlpack.versioned(result)):
         managed.flags |= dlpack.COPIED
-    if request and not copied:
-        loans.note_result(request, view)
+    if not copied:
+        loans.note_request(view, dlpack.contents(result)[0].data, caller)
     return result
 
 
@@ -116,6 +123,7 @@ def cuda_interface(view: View) -> dict[str, Any]:
         raise AttributeError("__cuda_array_interface__ has no bf16: use DLPack")
     stream = view.executor.runtime.streams.current()
     _hand_over(view, stream, to_host=False)
+    loans.note_request(view, view.address)
     dtype: np.dtype[Any] = view.element.numpy
     return {
         "version": 3,

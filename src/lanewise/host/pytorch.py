@@ -11,16 +11,18 @@ Nothing here imports PyTorch: it is called only once the program has.
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, partial
+from types import FrameType
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from lanewise.dtypes import leaves
 from lanewise.errors import GradientError
-from lanewise.host.views import ForeignMemory, View, view_under
+from lanewise.host.views import ForeignMemory, View, packed_strides, view_under
 
 _NOT_JOINED = (
     "this gradient cannot pass through a graph, a struct of mixed types, or a tensor that was given under "
@@ -196,18 +198,27 @@ def untraced() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], modes._disable_current_modes())
 
 
-def check_handover(view: View, is_shared: bool, is_asking: bool, is_bare_request: bool) -> None:
+def check_handover(view: View, is_shared: bool, is_bare_request: bool) -> None:
     """Refuses what PyTorch must not be given through DLPack, though NumPy and CuPy may.
 
     A bare `a.__dlpack__()` may be on its way to anyone.
     """
-    if is_shared and has_fatal_strides(view) and (is_bare_request or is_asking):
+    if is_shared and has_fatal_strides(view) and (is_bare_request or _is_asking()):
         raise BufferError("PyTorch has no negative strides: share a copy, such as lw.full(a.shape, a)")
-    if view.owner.history is not None and is_grad_enabled() and is_asking:
+    if view.owner.history is not None and is_grad_enabled() and _is_asking():
         raise BufferError(
             "a kernel computed this array from a tensor that requires a gradient, and DLPack would silently "
             "drop it: pass the kernel tensor.detach(), or hand the array over under torch.no_grad()"
         )
+
+
+def is_from_dlpack(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "torch.utils.dlpack"
+
+
+def _is_asking() -> bool:
+    """Perhaps through an object of the user's that passes the request on."""
+    return any(is_from_dlpack(frame) for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def has_fatal_strides(view: View) -> bool:
@@ -220,6 +231,18 @@ def current_stream() -> Callable[[Any], int]:
     """A function from a GPU's number to PyTorch's stream on it."""
     # The public `current_stream` takes longer than a launch. Triton and Inductor use this too.
     return cast(Callable[[Any], int], sys.modules["torch"]._C._cuda_getCurrentRawStream)
+
+
+def allocator(like: Any) -> Callable[[], Any]:
+    """A function that makes contiguous tensors of its shape, type and device."""
+    torch, shape = sys.modules["torch"], tuple(like.shape)
+    if like.is_cuda and torch.cuda.device_count() > 1:
+        # `empty_like` takes half the time of `new_empty`, which has a shape to parse.
+        return partial(torch.empty_like, like.detach().new_empty(()).expand(shape))
+    # Inductor's own is quicker still, but knows only the current GPU.
+    guards = torch._C._dynamo.guards
+    allocate = guards._empty_strided_cuda if like.is_cuda else guards._empty_strided_cpu
+    return partial(allocate, shape, packed_strides(shape), like.dtype)
 
 
 def record_stream(tensor: Any, stream: int) -> None:
