@@ -7,6 +7,7 @@ downloaded with its gaps if those are small, and a source that overlaps its targ
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -18,7 +19,7 @@ from lanewise.host.executor import Executor
 from lanewise.host.observing import Assignment, Observer, is_observed
 from lanewise.host.shapes import broadcast
 from lanewise.host.views import View
-from lanewise.runtime.base import MemoryKind
+from lanewise.runtime.base import MemoryKind, Runtime
 
 if TYPE_CHECKING:
     from lanewise.check.runtime import CheckRuntime
@@ -30,6 +31,18 @@ _SMALL_SPAN = 1 << 16
 class Strided:
     copy: ClassVar[Callable[[View, View], None]]
     """No driver copies between views with gaps. It takes a kernel, which `launch.copies` puts here."""
+
+
+@dataclass(slots=True)
+class Clearing:
+    """The work of setting bytes to zero."""
+
+    runtime: Runtime
+    address: int
+    size: int
+
+    def __call__(self) -> None:
+        self.runtime.zero(self.address, self.size)
 
 
 def copy(target: View, source: View) -> None:
@@ -93,7 +106,7 @@ def zero(target: View) -> None:
         Observer.record(Assignment(target, None), partial(zero, target))
     elif target.nbytes:
         target.executor.admit_fill(target)
-        target.executor.submit(partial(target.executor.runtime.zero, target.address, target.nbytes), [target])
+        target.executor.submit(Clearing(target.executor.runtime, target.address, target.nbytes), [target])
 
 
 def to_host(view: View) -> npt.NDArray[Any]:

@@ -21,7 +21,7 @@ from lanewise.host import keeping, loans, pytorch
 from lanewise.host.batches import TICKET_MASK, UNSTAMPED, Backing
 from lanewise.host.reports import SILENT, Reporting, Reports
 from lanewise.host.views import ForeignMemory, Shape, View, ViewKind, packed_strides
-from lanewise.host.watching import Recording, Timed, own_recordings, timed, watchers
+from lanewise.host.watching import Recording, Timed, own_recordings, timed, transcribe, watchers
 from lanewise.lang.outside import Persistent
 from lanewise.layout import WIDE_ACCESS, Layout
 from lanewise.machine import Target
@@ -145,6 +145,13 @@ class Executor:
         if any(isinstance(view.owner, ForeignMemory) for view in views):
             self.faults.raise_so_far()
 
+    def after_untracked_launch(self) -> None:
+        """All that `admit` and `after_launch` come to for kernels that cannot fail, on new tensors."""
+        batch = self.thread.batch
+        batch.untracked |= not self.runtime.shares_host_memory
+        if batch.alarm[0] != batch.alarm_seen:
+            self.faults.raise_so_far()
+
     def submit(
         self, work: Work, views: Sequence[View], subject: Timed | None = None, alone: bool = False
     ) -> None:
@@ -152,8 +159,11 @@ class Executor:
         if recording := self.thread.recording:
             recording.steps.append(work)
             recording.views += views
-        elif views or watchers or self.refuse:
-            self.use(partial(timed, subject, work) if subject and watchers else work, views, alone)
+        elif watchers:
+            transcribe(work, views)
+            self.use(partial(timed, subject, work) if subject else work, views, alone)
+        elif views or self.refuse:
+            self.use(work, views, alone)
         else:
             work()
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, Self
 
 from lanewise.host.batches import FaultRecord
 from lanewise.host.views import View
@@ -52,13 +53,34 @@ class Timings:
         self.seconds: dict[Timed, list[float]] = {}
 
 
+class Transcript:
+    """While it is entered, it notes each step that this thread queues, with the views that that uses."""
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+        self.steps: list[tuple[Work, Sequence[View]]] = []
+
+    def __enter__(self) -> Self:
+        watchers.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        watchers.remove(self)
+
+
 watchers: list[object] = []
-"""Recordings, timings and tapes, of all threads, so that a launch need only see that it is empty."""
+"""All threads' recordings, timings, transcripts and tapes, so a launch need only see that it is empty."""
 
 
 def own_recordings() -> list[Recording]:
     """This thread's, on any device."""
     return [each for each in watchers if isinstance(each, Recording) and each.thread == threading.get_ident()]
+
+
+def transcribe(work: Work, views: Sequence[View]) -> None:
+    for each in watchers.copy():
+        if isinstance(each, Transcript) and each.thread == threading.get_ident():
+            each.steps.append((work, views))
 
 
 def timed(subject: Timed, work: Work) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from lanewise.layout import Layout, Role, Source
 
-_CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
+CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
 
 
 class Writer:
@@ -57,7 +57,7 @@ class Writer:
         """The expression for the bytes of the whole block."""
         codes, end = [], 0
         for slot in layout.slots:
-            codes.append("x" * (slot.offset - end) + _CODES[slot.type.name])
+            codes.append("x" * (slot.offset - end) + CODES[slot.type.name])
             end = slot.offset + slot.type.size
         pack = struct.Struct("<" + "".join(codes) + "x" * (layout.size - end)).pack
         return self.call(pack, *[self._slots[slot.source] for slot in layout.slots])
