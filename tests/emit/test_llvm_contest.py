@@ -38,3 +38,65 @@ def test_both_ways_name_the_invocation_that_faults():
         depths[culprit] = 7
         with lw.device("cpu"), pytest.raises(IndexError, match=f"(?s)index 6 .* invocation {culprit} of"):
             descend.over(400)(depths, *rest)
+
+
+OFFSETS = np.array([0, -3, 7, -40], np.int32)
+
+
+@lw.kernel(workgroup=40)
+def walk_back(seeds, halves, links, out):
+    i = lw.global_id()
+    seed, half = seeds[i], halves[i]
+    at, is_odd = OFFSETS[seed & 3] + seed // 4, seed & 1 == 1
+    total = 0.0
+    while links[at] != 0:
+        total += half if is_odd else TABLE[at % 5]
+        at = links[at]
+    out[i] = total
+
+
+def test_scalar_code_takes_over_from_a_head():
+    rng, n = np.random.default_rng(0), 20_003
+    seeds, halves = rng.integers(0, 160, n, np.int32), rng.integers(0, 9, n).astype(np.float16)
+    links, out = np.arange(50, dtype=np.int32) // 2, np.zeros(n, np.float32)
+    links[3::2] -= 50
+    assert "@head" in walk_back.compile("llvm", seeds, halves, links, out).source
+    with lw.device("cpu"):
+        walk_back.over(n)(seeds, halves, links, out)
+    at, expected = OFFSETS[seeds & 3] + seeds // 4, np.zeros(n)
+    while (going := links[at] != 0).any():
+        expected += going * np.where(seeds & 1, halves, TABLE[at % 5])
+        at = np.where(going, links[at], at)
+    np.testing.assert_array_equal(out, expected)
+    for culprit in range(17, 400, 40):
+        bad = np.where(np.arange(400) == culprit, -41, seeds[:400])
+        with lw.device("cpu"), pytest.raises(IndexError, match=f"(?s)index -51 .* invocation {culprit} of"):
+            walk_back.over(400)(bad, halves, links, out)
+
+
+def test_a_fault_in_the_head_names_its_invocation():
+    links, out = np.zeros(50, np.int32), np.zeros(4000, np.float32)
+    for length in range(17, 400, 40):
+        seeds = np.zeros(length, np.int32)
+        with (
+            lw.device("cpu"),
+            pytest.raises(IndexError, match=f"(?s)index {length} .* invocation {length} of"),
+        ):
+            walk_back.over(length + 1)(seeds, out.astype(np.float16), links, out)
+
+
+@lw.kernel(workgroup=16)
+def add_stretches(starts, stops, x, out):
+    i, total = lw.global_id(), 0
+    for k in range(starts[i], stops[i]):
+        total += x[k]
+    out[i] = total
+
+
+def test_counted_loops_of_any_length():
+    rng = np.random.default_rng(1)
+    x, starts = rng.integers(0, 9, 6000, np.int32), rng.integers(-50, 900, 2000, np.int32)
+    stops = starts + rng.choice(np.int32([-5, 0, 1, 7, 4095, 4096, 4097]), len(starts))
+    with lw.device("cpu"):
+        add_stretches.over(len(starts))(starts, stops, x, out := np.zeros_like(starts))
+    assert out.tolist() == [x[np.arange(a, b)].sum() for a, b in zip(starts, stops, strict=True)]

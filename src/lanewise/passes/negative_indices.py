@@ -12,20 +12,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Const, Instr, KernelIR, Statement, Value
+from lanewise.ir.nodes import Instr, KernelIR, Statement, Value
+from lanewise.ir.positions import checked_positions
 from lanewise.ir.rewrite import rewrite
-from lanewise.ir.walk import bodies, instructions, walk
 
 
 def wrap_by_minimum(kernel: KernelIR) -> KernelIR:
-    made = {result: instr for instr in instructions(kernel) for result in instr.results}
-    positions = {
-        position
-        for construct in walk([kernel.body])
-        for body in bodies(construct)
-        for start in range(len(body))
-        if (position := _checked_position(body[start : start + 3], made))
-    }
+    positions = checked_positions(kernel)
 
     def rule(builder: Builder, instr: Statement) -> Sequence[Value] | None:
         if not isinstance(instr, Instr) or positions.isdisjoint(instr.results):
@@ -35,19 +28,3 @@ def wrap_by_minimum(kernel: KernelIR) -> KernelIR:
         return [builder.convert(builder.op("min", from_end, index), type)]
 
     return rewrite(kernel, rule) if positions else kernel
-
-
-def _checked_position(statements: list[Statement], made: dict[Value, Instr]) -> Value | None:
-    """The result of the first, if it counts an index from the end, and nothing sees it before its check."""
-    match statements:
-        case [
-            Instr("select", (is_negative, from_end, index), (position,)),
-            Instr("within", (checked, length), (holds,)),
-            Instr("check", (condition, *shown)),
-        ] if checked is position and condition is holds and position not in shown:
-            match made.get(is_negative), made.get(from_end):
-                case Instr("lt", (tested, Const(value=0))), Instr("add", terms, strict=False) if (
-                    tested is index and terms == (index, length)
-                ):
-                    return position
-    return None

@@ -4,7 +4,7 @@
 
 define zeroext i1 @main(ptr noalias readonly %arguments, ptr noalias align 64 %workspace,
     i32 %first_x, i32 %end_x, i32 %group_y, i32 %group_z, ptr %poll, ptr %thread)
-    nounwind "probe-stack"="inline-asm" {
+    nounwind "no-builtins" "probe-stack"="inline-asm" {
 entry:
   %fuel = alloca i32
   %reached = alloca i32
@@ -44,6 +44,7 @@ entry:
   br label %workgroup
 workgroup:
   %group_x = phi i32 [%first_x, %entry], [%following_x, %next_workgroup]
+  %following_x = add i32 %group_x, 1
   br label %sweep
 sweep:
   %phase = phi i32 [0, %workgroup], [%following_phase, %next_phase]
@@ -365,7 +366,6 @@ next_phase:
   %ended = icmp eq i32 %following_phase, 0
   br i1 %ended, label %next_workgroup, label %sweep
 next_workgroup:
-  %following_x = add i32 %group_x, 1
   %finished = icmp eq i32 %following_x, %end_x
   br i1 %finished, label %finish, label %workgroup
 finish:

@@ -4,7 +4,7 @@
 
 define zeroext i1 @main(ptr noalias readonly %arguments, ptr noalias align 64 %workspace,
     i32 %first_x, i32 %end_x, i32 %group_y, i32 %group_z, ptr %poll, ptr %thread)
-    nounwind "probe-stack"="inline-asm" {
+    nounwind "no-builtins" "probe-stack"="inline-asm" {
 entry:
   %fuel = alloca i32
   %reached = alloca i32
@@ -38,6 +38,7 @@ entry:
   br label %workgroup
 workgroup:
   %group_x = phi i32 [%first_x, %entry], [%following_x, %next_workgroup]
+  %following_x = add i32 %group_x, 1
   br label %sweep
 sweep:
   %phase = phi i32 [0, %workgroup], [%following_phase, %next_phase]
@@ -139,7 +140,7 @@ b60:
   store i32 %v82, ptr %s54
   store <16 x float> %v81, ptr %s53
   %v83 = load i32, ptr %fuel
-  %v84 = sub i32 %v83, 1
+  %v84 = sub nsw i32 %v83, 1
   store i32 %v84, ptr %fuel
   %v85 = icmp eq i32 %v84, 0
   br i1 %v85, label %b86, label %b87, !prof !1
@@ -231,7 +232,7 @@ b112:
   store i32 %v147, ptr %s100
   store <16 x float> %v146, ptr %s99
   %v148 = load i32, ptr %fuel
-  %v149 = sub i32 %v148, 1
+  %v149 = sub nsw i32 %v148, 1
   store i32 %v149, ptr %fuel
   %v150 = icmp eq i32 %v149, 0
   br i1 %v150, label %b151, label %b152, !prof !1
@@ -306,7 +307,6 @@ next_phase:
   %ended = icmp eq i32 %following_phase, 0
   br i1 %ended, label %next_workgroup, label %sweep
 next_workgroup:
-  %following_x = add i32 %group_x, 1
   %finished = icmp eq i32 %following_x, %end_x
   br i1 %finished, label %finish, label %workgroup
 finish:

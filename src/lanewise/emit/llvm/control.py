@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from typing import cast
 
+from lanewise.dtypes import BOOL
 from lanewise.emit.llvm.function import StackSlot, size_of
 from lanewise.emit.llvm.instructions import Instructions
 from lanewise.emit.llvm.lanes import ALL, NONE, Lanes, element
 from lanewise.emit.llvm.structure import Structure
 from lanewise.emit.llvm.unanimity import unanimous
+from lanewise.ir.counting import Count, count_of
 from lanewise.ir.nodes import Access, Block, Break, If, Instr, Label, Loop, Statement, Var, VarAccess
 from lanewise.ir.walk import walk
 
@@ -58,7 +61,7 @@ class Control:
 
     def statements(self, statements: list[Statement]) -> None:
         code, structure = self.code, self.structure
-        for statement in statements:
+        for statement in (remaining := iter(statements)):
             for var in structure.born.get(statement, ()):
                 slot = code.slot(code.wide(var.type) if structure.varies(var) else element(var.type))
                 code.set(slot, NONE)
@@ -68,10 +71,14 @@ class Control:
                     self._access(statement)
                 case Instr() if statement in structure.suspending:
                     self._suspend()
+                case Instr("select") if statement.result in structure.positions:
+                    self._position(statement, cast(Instr, next(remaining)), cast(Instr, next(remaining)))
                 case Instr():
                     self.instructions.write(statement)
                 case If():
                     self._if(statement)
+                case Loop() if count := self._bare_count(statement):
+                    self._counted(statement, count)
                 case Block() | Loop():
                     self._labelled(statement)
                 case Break():
@@ -79,11 +86,15 @@ class Control:
             for var in structure.dead.get(statement, ()):
                 del self._live[var]
 
-    def poll(self) -> None:
+    def poll(self, iterations: str = "1") -> None:
         code, fuel = self.code, StackSlot("%fuel", "i32")
-        code.set(fuel, left := code.let("i32", f"sub i32 {code.get(fuel)}, 1"))
+        code.set(fuel, left := code.let("i32", f"sub nsw i32 {code.get(fuel)}, {iterations}"))
+        # Counting down to zero takes one instruction.
         code.branch(
-            code.let("i1", f"icmp eq i32 {left}, 0"), ask := code.label(), onward := code.label(), False
+            code.let("i1", f"icmp {'eq' if iterations == '1' else 'sle'} i32 {left}, 0"),
+            ask := code.label(),
+            onward := code.label(),
+            False,
         )
         code.place(ask)
         code.set(fuel, str(POLL_INTERVAL))
@@ -103,6 +114,21 @@ class Control:
             text = code.blend(type, text, code.get(variable.slot))
         variable.guess = value.likely_stride if type.is_integer else None
         code.set(variable.slot, text)
+
+    def _position(self, choice: Instr, test: Instr, check: Instr) -> None:
+        """An index that is in range as it is takes one comparison, and the load need not wait for that."""
+        code, lanes = self.code, self.instructions.lanes
+        index, length, kind = lanes(choice.args[2]), lanes(test.args[1]), element(choice.result.type)
+        code.set(position := code.slot(kind), index.text)
+        with code.when(
+            code.let("i1", f"icmp uge {kind} {index.text}, {length.text}"), end := code.label(), False
+        ):
+            for instr in choice, test, check:
+                self.instructions.write(instr)
+            code.set(position, lanes(choice.result).text)
+        code.fall_into(end)
+        self.instructions.values[choice.result] = Lanes(index.type, code.get(position), 0)
+        self.instructions.values[test.result] = code.constant(BOOL, True)
 
     def _if(self, branch: If) -> None:
         code, entered = self.code, self.code.mask
@@ -158,7 +184,29 @@ class Control:
             return statement.op == "read" or self.structure.varies(statement.var)
         return isinstance(statement, Instr) and statement.is_pure
 
-    def _labelled(self, statement: Block | Loop) -> None:
+    def _bare_count(self, loop: Loop) -> Count | None:
+        """That of a short innermost loop in scalar code, where a poll is much of an iteration."""
+        if self.code.width > 1 or loop.label.unroll is False:
+            return None
+        inside = list(itertools.islice(walk(loop.body), _MAX_COPIED + 1))
+        if len(inside) > _MAX_COPIED or any(isinstance(each, Loop) for each in inside):
+            return None
+        return count_of(loop)
+
+    def _counted(self, loop: Loop, count: Count) -> None:
+        """With few iterations it polls for all at once, and runs a copy that LLVM is free to unroll."""
+        code, kind = self.code, element(count.counter.type)
+        start, stop = code.get(self._live[count.counter].slot), self.instructions.lanes(count.stop).text
+        trips = code.let(kind, f"sub {kind} {stop}, {start}")
+        with code.when(
+            code.let("i1", f"icmp ult {kind} {trips}, {POLL_INTERVAL}"), end := code.label(), True
+        ):
+            self.poll(code.cast("trunc", kind, trips, "i32"))
+            self._labelled(loop, polls=False)
+        self._labelled(loop)
+        code.fall_into(end)
+
+    def _labelled(self, statement: Block | Loop, polls: bool = True) -> None:
         code, entered = self.code, self.code.mask
         divergent = statement in self.structure.divergent
         region = _Region(statement.label, code.label(), divergent, self._arrivals(statement))
@@ -177,7 +225,8 @@ class Control:
             self._within(region, statement.body, arrives=False)
             if running:
                 code.set(running, code.mask)
-            self.poll()
+            if polls:
+                self.poll()
             code.jump(again)
         code.place(region.end)
         self._rejoin(statement, entered, region.arrived)

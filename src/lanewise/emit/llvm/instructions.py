@@ -133,7 +133,7 @@ class Instructions:
         assert memory.type is not None
         kind = element(memory.type)
         if memory.space == "constant":
-            name = self._addresses[memory] = code.fresh(f"@table{code.width}.")
+            name = self._addresses[memory] = code.fresh(f"@{code.name}.table")
             data = ", ".join(f"{kind} {literal(memory.type, value)}" for value in memory.data)
             code.globals[name] = f"{name} = private constant [{len(memory.data)} x {kind}] [{data}]"
         elif memory.space == "shared":

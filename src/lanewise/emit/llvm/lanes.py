@@ -77,8 +77,9 @@ class Lanes:
 class Subgroup(LlvmFunction):
     """Code that runs under `mask`. Unless it only computes, it runs only while some lane is active."""
 
-    def __init__(self, target: Target, width: int, fast_math: bool) -> None:
+    def __init__(self, name: str, target: Target, width: int, fast_math: bool) -> None:
         super().__init__()
+        self.name = name
         self.target = target
         self.width = width
         self.fast_math = fast_math

@@ -20,6 +20,7 @@ from lanewise.dtypes import round_up
 from lanewise.emit.llvm.contest import CONTEST, INTRINSICS, is_contested
 from lanewise.emit.llvm.control import POLL_INTERVAL, Control
 from lanewise.emit.llvm.function import CACHE_LINE, WEIGHTS
+from lanewise.emit.llvm.heads import split_head
 from lanewise.emit.llvm.instructions import Instructions
 from lanewise.emit.llvm.lanes import Subgroup
 from lanewise.emit.llvm.structure import Structure
@@ -33,7 +34,7 @@ from lanewise.traits import Ability
 _FUNCTION = """\
 define {linkage}zeroext i1 @{name}(ptr noalias readonly %arguments, ptr noalias align 64 %workspace,
     i32 %first_x, i32 %end_x, i32 %group_y, i32 %group_z, ptr %poll, ptr %thread)
-    nounwind{probes} {{
+    nounwind "no-builtins"{probes} {{
 entry:
   %fuel = alloca i32
   %reached = alloca i32
@@ -42,7 +43,8 @@ entry:
   br label %workgroup
 workgroup:
   %group_x = phi i32 [%first_x, %entry], [%following_x, %next_workgroup]
-  br label %sweep
+  %following_x = add i32 %group_x, 1
+{prologue}
 sweep:
   %phase = phi i32 [0, %workgroup], [%following_phase, %next_phase]
   br label %resume
@@ -67,7 +69,6 @@ next_phase:
   %ended = icmp eq i32 %following_phase, 0
   br i1 %ended, label %next_workgroup, label %sweep
 next_workgroup:
-  %following_x = add i32 %group_x, 1
   %finished = icmp eq i32 %following_x, %end_x
   br i1 %finished, label %finish, label %workgroup
 finish:
@@ -76,23 +77,30 @@ finish:
   ret i1 true
 }}
 """
+_CALL_HEAD = """\
+  %stopped = call zeroext i1 @head(ptr %arguments, ptr %workspace, i32 %group_x, i32 %following_x,
+                                   i32 %group_y, i32 %group_z, ptr %poll, ptr %thread) noinline
+  br i1 %stopped, label %stop, label %sweep"""
 
 
 def emit(kernel: KernelIR, layout: Layout, target: Target) -> Code:
-    structure = Structure(kernel)
+    structure, lanes, head = Structure(kernel), kernel.subgroup_size, None
     if is_contested(kernel, structure):
+        head, tail = split_head(kernel) or (None, kernel)
         # Both ways must give the same bits, so LLVM gets none of the liberties of `fast_math`.
-        ways = {
-            "vector": (Subgroup(target, kernel.subgroup_size, False), structure),
-            "scalar": (Subgroup(target, 1, False), Structure(kernel, is_scalar=True)),
-        }
+        functions = [
+            (Subgroup("vector", target, lanes, False), kernel, structure),
+            (Subgroup("scalar", target, 1, False), tail, Structure(tail, is_scalar=True)),
+        ]
+        if head:
+            functions.append((Subgroup("head", target, lanes, False), head, Structure(head)))
         parts, declarations = [CONTEST], dict(INTRINSICS)
     else:
-        ways = {"main": (Subgroup(target, kernel.subgroup_size, kernel.fast_math), structure)}
+        functions = [(Subgroup("main", target, lanes, kernel.fast_math), kernel, structure)]
         parts, declarations = [], {}
     workspace_size = 0
-    for name, (code, its_structure) in ways.items():
-        text, size = _function(name, code, kernel, layout, its_structure)
+    for code, its_kernel, its_structure in functions:
+        text, size = _function(code, its_kernel, layout, its_structure, bool(head) and code.name == "scalar")
         parts.append(text)
         declarations |= code.globals
         workspace_size = max(workspace_size, size)
@@ -108,7 +116,7 @@ def emit(kernel: KernelIR, layout: Layout, target: Target) -> Code:
 
 
 def _function(
-    name: str, code: Subgroup, kernel: KernelIR, layout: Layout, structure: Structure
+    code: Subgroup, kernel: KernelIR, layout: Layout, structure: Structure, has_head: bool
 ) -> tuple[str, int]:
     """Its text, and the bytes of workspace that it needs."""
     instructions = Instructions(code, kernel, layout, structure)
@@ -121,9 +129,10 @@ def _function(
     frame_size = round_up(code.frame_size, CACHE_LINE)
     frame_stride = frame_size if control.resumptions else 0
     text = _FUNCTION.format(
-        name=name,
-        linkage="" if name == "main" else "internal ",
+        name=code.name,
+        linkage="" if code.name == "main" else "internal ",
         probes=' "probe-stack"="inline-asm"' if code.target.has(Ability.INLINE_STACK_PROBES) else "",
+        prologue=_CALL_HEAD if has_head else "  br label %sweep",
         entry="\n".join(code.entry),
         poll_interval=POLL_INTERVAL,
         width=code.width,

@@ -19,6 +19,7 @@ from lanewise.ir.nodes import (
     Var,
     VarAccess,
 )
+from lanewise.ir.positions import checked_positions
 from lanewise.ir.uniformity import Analysis, Uniformity, analyse
 from lanewise.ir.walk import operands
 
@@ -49,6 +50,8 @@ class Structure:
         """The variables whose values matter from the start of a statement."""
         self.dead: dict[Statement, list[Var]] = defaultdict(list)
         """Those whose values no longer matter after it."""
+        self.positions = checked_positions(kernel) if is_scalar else set()
+        """Indices that are counted from the end in a branch of their own, which a processor can predict."""
         self._uniformity = Analysis({}) if is_scalar else analyse(kernel)
         self._several = kernel.threads > kernel.subgroup_size
         self._path: list[tuple[int, Statement]] = []

@@ -137,11 +137,16 @@ def _compile(source: str, machine: Any, passes: list[str]) -> bytes:
 def _optimise(llvm: Any, module: Any, machine: Any, passes: list[str]) -> None:
     with (
         llvm.create_new_module_pass_manager() as manager,
-        llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder,
+        llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)) as builder,
     ):
         for name in passes:
             getattr(manager, f"add_{name}_pass")()
         manager.run(module, builder)
+        # Scalar code is the kind that LLVM's whole pipeline was made for, and is short.
+        for function in module.functions if passes else ():
+            if function.name == "scalar":
+                with builder.getFunctionPassManager() as whole:
+                    whole.run(function, builder)
 
 
 @functools.cache
