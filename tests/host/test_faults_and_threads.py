@@ -255,6 +255,16 @@ def test_a_fault_that_nothing_raised_fails_the_process_and_loses_nothing(device,
     assert output.strip() == "handlers ran" and (tmp_path / "file").read_text() == "kept"
 
 
+@pytest.mark.by_name
+@pytest.mark.parametrize("before", ["", "overreach.over(1)(lw.zeros(6, i32))"], ids=["first", "later"])
+def test_a_fault_in_an_exit_handler_fails_the_process(device, tmp_path, before):
+    script = processes.write(tmp_path / "script.py", f"{FAULTY}atexit.register(fault)\n{before}")
+    process = processes.start(script, tmp_path / "file", LANEWISE_DEVICE=device.name)
+    _, errors = process.communicate(timeout=120)
+    assert process.returncode == 120, errors
+    assert errors.count("IndexError") == 1 and "Exception" not in errors
+
+
 def test_a_workers_fault_is_the_workers_and_the_parents_is_not(tmp_path):
     ending = """
 def wait():

@@ -7,13 +7,13 @@ has cleaned up in full. So the handler arranges for that flush to fail.
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TextIO, cast
 
-from lanewise.forks import after_fork
+from lanewise.forks import after_fork, at_exit
 
 Finish = Callable[[], list[Exception]]
 """Waits for a device, and gives the faults that nothing has raised."""
@@ -26,22 +26,21 @@ _watched: list[Finish] = []
 def watch(finish: Finish) -> None:
     _watched.append(finish)
     # The latest handler runs first, so this one runs before any that closes this device's driver.
-    atexit.unregister(_at_exit)
-    atexit.register(_at_exit)
+    at_exit(partial(_at_exit, finish))
     _watch_forked_worker()
 
 
-def _show_faults() -> bool:
-    faults = [fault for finish in _watched for fault in finish()]
+def _show_faults(finishes: list[Finish]) -> bool:
+    faults = [fault for finish in finishes for fault in finish()]
     for fault in faults:
         name = type(fault).__name__
         print(f"lanewise: nothing waited for a kernel that failed:\n{name}: {fault}", file=sys.stderr)
     return bool(faults)
 
 
-def _at_exit() -> None:
+def _at_exit(finish: Finish) -> None:
     # After an uncaught exception the status says enough.
-    if _show_faults() and not hasattr(sys, "last_value"):
+    if _show_faults([finish]) and not hasattr(sys, "last_value"):
         sys.stderr = cast(TextIO, _FailsLastFlush(sys.stderr))
 
 
@@ -66,7 +65,7 @@ def _watch_forked_worker(_: object = None) -> None:
 
 
 def _end_forked_worker() -> None:
-    if _show_faults():
+    if _show_faults(_watched):
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(UNRAISED_FAULT)

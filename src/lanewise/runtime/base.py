@@ -6,7 +6,6 @@ API that has none makes up, and work runs in the order in which it is queued.
 
 from __future__ import annotations
 
-import atexit
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy.typing as npt
 
 from lanewise.errors import DeviceError
+from lanewise.forks import at_exit
 from lanewise.layout import Layout
 from lanewise.machine import SharedBuffers, Target
 from lanewise.runtime.streams import Streams
@@ -49,7 +49,7 @@ def wait_at_exit(wait: Callable[[], None]) -> None:
     """Drivers crash if the process ends under running work. The device stays open for later handlers."""
     owner = os.getpid()
 
-    @atexit.register
+    @at_exit
     def finish() -> None:
         if os.getpid() == owner:
             with suppress(DeviceError):
