@@ -89,6 +89,23 @@ def test_a_lost_webgpu_device_raises(device, tmp_path):
     assert run(device, tmp_path, text) == ""
 
 
+def test_a_webgpu_device_that_is_lost_during_a_wait_raises(device, tmp_path):
+    if device.name != "webgpu":
+        pytest.skip("not WebGPU")
+    text = """
+    from lanewise.runtime.webgpu import driver
+
+    is_idle = driver.is_idle
+    driver.is_idle = lambda gpu: gpu.destroy() or is_idle(gpu)
+    try:
+        for _ in range(2):
+            lw.device().synchronize()
+    except lw.DeviceError as error:
+        print("lost" in str(error))
+    """
+    assert run(device, tmp_path, text).split() == ["True"]
+
+
 def test_faults_are_still_raised_after_ctrl_c_in_the_first_launch(device, tmp_path):
     text = """
     @lw.kernel

@@ -85,10 +85,10 @@ class WebGpuQueue:
 
     def wait(self) -> None:
         self._submit()
-        # On a lost device this raises, whereas a submission aborts the process.
-        self.gpu.create_command_encoder().finish()
         if self.is_software:
             self._wait_until_idle()
+        # On a lost device this raises, whereas a submission aborts the process.
+        self.gpu.create_command_encoder().finish()
         # Writes to buffers go with the next submission.
         self.gpu.queue.submit([])
         self._wait_until_idle()
