@@ -117,6 +117,19 @@ def test_a_reloaded_helper_runs_its_new_text(file, old, new, expected):
         importlib.reload(module)
 
 
+def test_an_edit_of_a_locals_annotation_alone_is_refused(file):
+    text = "import lanewise as lw\n\ndef helper(x):\n    y: lw.u8 = x\n    return y\n"
+    file.write(text)
+    importlib.reload(file.module)
+    file.write(text.replace("u8", "i8"))
+    with pytest.raises(lw.CompileError, match="has changed since helper was defined"):
+        apply(file.module.helper, 200)
+    assert apply(importlib.reload(file.module).helper, 200) == -56
+    importlib.reload(file.module)
+    file.write("# Elsewhere\n" + text.replace("u8", "i8"))
+    assert apply(file.module.helper, 200) == -56
+
+
 def test_a_function_compiled_apart_from_its_file_is_accepted(file):
     # As an editor does, when it runs one cell of a file.
     cell = HELPERS.replace("import math", "")

@@ -9,6 +9,8 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import sys
+from importlib.util import decode_source
 from types import CodeType, FunctionType
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -16,7 +18,8 @@ from weakref import WeakKeyDictionary
 from lanewise import lang
 from lanewise.errors import CompileError, Span
 from lanewise.front.matching import FunctionNode, node_of
-from lanewise.lang.source import forget, possible_texts, read_again, record, remember
+from lanewise.lang.imports import text_at_import
+from lanewise.lang.source import Recorded, forget, possible_texts, read_again, record, remember
 
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -123,12 +126,28 @@ def _find(function: FunctionType) -> FunctionNode:
             if possible_texts(function)
             else "define it in a file, or in an IPython or Jupyter cell without %%time",
         )
-    if node := node_of(function, record(function)) or node_of(function, read_again(function)):
+    node = node_of(function, record(function)) or node_of(function, read_again(function))
+    if node and not _has_new_annotations(function, node):
         return node
     raise CompileError(
         f"{code.co_filename} has changed since {code.co_name} was defined",
         "reload its module and use the new function, or start the program again",
     )
+
+
+def _has_new_annotations(function: FunctionType, node: FunctionNode) -> bool:
+    """Whether its locals had others when its module was imported."""
+    module = sys.modules.get(function.__globals__.get("__name__", ""))
+    if not _local_annotations(node) or getattr(module, "__dict__", None) is not function.__globals__:
+        return False
+    if not (text := text_at_import(function.__code__.co_filename)):
+        return False
+    imported = node_of(function, Recorded([decode_source(text)], True, {}))
+    return imported is not None and _local_annotations(imported) != _local_annotations(node)
+
+
+def _local_annotations(node: FunctionNode) -> list[str]:
+    return [ast.dump(each.annotation) for each in ast.walk(node) if isinstance(each, ast.AnnAssign)]
 
 
 def _root(node: ast.expr) -> ast.expr:

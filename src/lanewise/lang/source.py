@@ -12,6 +12,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lanewise.lang import imports
+
+imports.observe()
+
 
 class Recorded(NamedTuple):
     lines: list[str]
