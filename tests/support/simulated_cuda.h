@@ -154,6 +154,7 @@ template <class Sum, class A, class B> static void mma(Sum* sums, int bits, A fi
 
 // Gives the element of a factor at a row of the first or a column of the second, and a depth.
 typedef std::function<float(int, int)> Factor;
+typedef float Line __attribute__((vector_size(16 * sizeof(float))));
 
 static Factor described(u64 descriptor, bool is_transposed) {
   auto field = [=](int shift) { return u32(descriptor >> shift & 0x3fff) * 16; };
@@ -176,15 +177,21 @@ static Factor held(u32 a0, u32 a1, u32 a2, u32 a3) {
 
 static void wgmma(float* sums, int columns, bool adds, Factor first, Factor second) {
   int row = threadIdx.x / 32 % 4 * 16 + own_lane() / 4, column = own_lane() % 4 * 2;
-  auto multiply = [=] {
-    std::vector<float> products(columns / 2);
-    for (int n = 0; n < columns / 2; n++)
-      for (int k = 0; k < 16; k++) products[n] += first(row + n / 2 % 2 * 8, k) * second(column + n / 4 * 8 + n % 2, k);
-    return products;
+  // This thread's two rows of the first factor, and then its columns of the second.
+  auto read = [=] {
+    std::vector<Line> lines(2 + columns / 4);
+    for (int n = 0; n < lines.size(); n++)
+      for (int k = 0; k < 16; k++) lines[n][k] = n < 2 ? first(row + n * 8, k) : second(column + (n - 2) / 2 * 8 + n % 2, k);
+    return lines;
   };
-  self().products.open.push_back([=, early = multiply()] {
-    bool is_steady = multiply() == early;
-    for (int n = 0; n < columns / 2; n++) sums[n] = is_steady ? early[n] + (adds ? sums[n] : 0) : NAN;
+  self().products.open.push_back([=, early = read()] {
+    bool is_steady = !memcmp(read().data(), early.data(), early.size() * sizeof(Line));
+    for (int n = 0; n < columns / 2; n++) {
+      Line terms = early[n / 2 % 2] * early[2 + n / 4 * 2 + n % 2];
+      float sum = adds ? sums[n] : 0;
+      for (int k = 0; k < 16; k++) sum += terms[k];
+      sums[n] = is_steady ? sum : NAN;
+    }
   });
 }
 
