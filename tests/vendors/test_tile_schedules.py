@@ -1,5 +1,6 @@
 """The copies, waits and barriers of NVIDIA's paths for tiles, on a simulation that punishes a missing one."""
 
+import re
 import shutil
 import sys
 
@@ -62,6 +63,22 @@ def test_the_copy_engine_takes_turns_with_checked_copies(tmp_path, stages):
     with device:
         wandering_tiles.check(stages)
     assert "u8 tensor_maps_0[5]" in sources[0]
+
+
+@pytest.mark.parametrize("rows", [32, 64])
+def test_the_copy_engine_is_fenced_from_reads_by_invocations(run, rows):
+    """Fewer than 64 rows go through `ldmatrix`. The simulation has no fences, so this reads the source."""
+
+    def multiply(a, b, c):
+        total = lw.tile.full((rows, 16), 0.0)
+        for k in range(0, a.shape[1], 16):
+            total += lw.tile.load(a, (0, k), (rows, 16)) @ lw.tile.load(b, (k, 0), (16, 16))
+        lw.tile.store(c, (0, 0), total)
+
+    a, b, c = integers((rows, 64)), integers((64, 16)), np.zeros((rows, 16), np.float32)
+    source = run(multiply, "sm_90", a, b, c)
+    assert bool(re.search(r"fence\.proxy\.async[^{}]*signal_expect", source)) == (rows == 32)
+    assert np.array_equal(c, a @ b)
 
 
 def test_bytes_are_transposed_on_their_way_in(run):

@@ -160,7 +160,7 @@ class TileBuilder(Builder):
         self.publish()
 
     def publish(self) -> None:
-        """Follows writes of what matrix cores will read from the arena."""
+        """Orders invocations' accesses to the arena before those of matrix cores and of the copy engine."""
         if self.target.has(Ability.WARPGROUP_PRODUCTS):
             self.do("warpgroup_publish")
 

@@ -99,6 +99,7 @@ class Ring(Lookahead):
     ) -> None:
         """A lagging loop's products go on into the next iteration, and hold their buffers until then."""
         self._code, self._scout, self._stages, self._is_lagging = code, scout, stages, is_lagging
+        self._plan = plan
         self._buffers = {load: _reserve(code, plan, load, stages) for load in scout.loads}
         self.storage = [buffer.region for buffer in self._buffers.values()]
         self._latest = Var(I32, "stage")
@@ -153,12 +154,19 @@ class Ring(Lookahead):
 
 
 class MappedRing(Ring):
+    @property
+    def _is_read_by_invocations(self) -> bool:
+        """An asynchronous product reads its factors by itself."""
+        products = self._plan.products.values()
+        is_synchronous = any(product.uses_buffers and not product.is_asynchronous for product in products)
+        return is_synchronous or not self._plan.in_registers.isdisjoint(x.result for x in self._buffers)
+
     def _begin(self) -> None:
         code = self._code
         self._arrays = {
             load: MappedArray(code, Window.of(load), buffer) for load, buffer in self._buffers.items()
         }
-        # The fence is slow, and most kernels store nothing until their loops are over.
+        # The engine needs a fence to see the kernel's own stores. That is slow, so only if there are any.
         body, first = code.kernel.body.body, self._scout.loads[0]
         so_far = body[: 1 + next(n for n, statement in enumerate(body) if first in walk([statement]))]
         if any(may_change(so_far, load.memory) for load in self._buffers):
@@ -178,7 +186,7 @@ class MappedRing(Ring):
                 is_served = array.serves(window)
                 copies.append(Copy(code.both(is_reached, is_served), array, window, buffer))
                 left.append((code.both(is_reached, code.op("not", is_served)), window, buffer))
-            self._signals.start_copies(stage, copies)
+            self._signals.start_copies(stage, copies, self._is_read_by_invocations)
             self._copy_with_checks(left)
 
         return Errand(end=start)

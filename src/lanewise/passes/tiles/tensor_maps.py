@@ -5,9 +5,10 @@ address, sides and stride. Given a position, it copies a *box* of the map's shap
 is, and gives zeros for what lies outside. Then it counts the bytes off on a *signal* in shared memory, which
 PTX calls an mbarrier.
 
-Only the kernel knows where a view such as `keys[head, start:end]` lies. So the map is slid over the array
-until its last line and column are the view's, past which the engine gives zeros. For that it has a third
-axis, with a step of one chunk. Positions cannot be negative there, so it starts a whole map before the array.
+Only the kernel knows where a view such as `keys[head, start:end]` lies. So each copy *slides* the map over
+the array until its last line and column are the view's, past which the engine gives zeros. What the map then
+holds before the view's first line or column is its *margin*. The sliding is along a third axis, with a step
+of one chunk. Positions cannot be negative there, so the map starts its own size before the array.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _SIGNAL_WORDS = 2
 
 
 def _array_sides(window: Window) -> list[Value]:
-    """Those of the axes that the view has taken from its array, which the host knows."""
+    """The whole array's sides along the view's axes, which are recognised by their strides."""
     axes = list(zip(window.memory.strides, window.memory.shape, strict=True))
     return [side for own in window.strides for stride, side in axes if stride == own]
 
@@ -41,17 +42,19 @@ def can_map(window: Window, major: int) -> bool:
 
 
 class MappedArray:
+    """The array of one load in a loop, with its map."""
+
     def __init__(self, code: TileBuilder, window: Window, buffer: Buffer) -> None:
         assert window.memory.source is not None
         self._code, self._run, self._sides = code, WIDE // window.element.size, _array_sides(window)
         self._box = buffer.pitch * buffer.per_word, min(buffer.lines, _MOST_LINES)
         along, across = window.major, 1 - window.major
-        geometry = self._sides[along], self._sides[across], window.strides[across]
-        address = Param(U64, window.memory.source)
+        address, stride = Param(U64, window.memory.source), window.strides[across]
+        geometry = self._sides[along], self._sides[across], stride
         self._map = code.op("tensor_map", address, *geometry, window.element.size, *self._box)
         self._is_usable = code.both(
             *(code.op("lt", 0, number) for number in geometry),
-            self._is_aligned(window.strides[across]),
+            self._is_aligned(stride),
             code.op("eq", window.strides[along], 1),
         )
 
@@ -59,7 +62,6 @@ class MappedArray:
         return self._code.op("eq", self._code.op("and", elements, self._run - 1), 0)
 
     def _margins(self, window: Window) -> list[Value]:
-        """How much of the map lies before the view, along each axis."""
         return [self._code.op("sub", *pair) for pair in zip(self._sides, window.sides, strict=True)]
 
     def serves(self, window: Window) -> Value:
@@ -73,38 +75,50 @@ class MappedArray:
             conditions.append(code.op("or", code.op("eq", margin, 0), is_past_margin))
         return code.both(*conditions, TRUE if window.fills_zeros else window.holds(code))
 
-    def copy(self, window: Window, buffer: Buffer, signal: Value) -> None:
-        code, along, across, margins = self._code, window.major, 1 - window.major, self._margins(window)
-        # From the map's start, as `layout.TensorMap` gives it, to where its corner must be.
-        lines = code.op("mul", window.sides[across], code.over(window.strides[across], self._run))
-        length = code.op(
-            "sub", code.over(self._sides[along], self._run), code.over(margins[along], self._run)
+    def _slide(self, window: Window) -> Value:
+        """In chunks. The map ends where the array starts, and must end where the view does."""
+        code, along, across = self._code, window.major, 1 - window.major
+        # In elements, the sum could overflow.
+        offset, stride, length, margin = (
+            code.over(elements, self._run)
+            for elements in (
+                window.offset,
+                window.strides[across],
+                self._sides[along],
+                self._margins(window)[along],
+            )
         )
-        chunk = code.op("add", code.over(window.offset, self._run), code.op("add", lines, length))
-        corner = [code.op("add", *pair) for pair in zip(window.at, margins, strict=True)]
+        size = code.op("add", code.op("mul", window.sides[across], stride), code.op("sub", length, margin))
+        return code.op("add", offset, size)
+
+    def copy(self, window: Window, buffer: Buffer, signal: Value) -> None:
+        """Box by box, for a tile that it `serves`."""
+        code, along, across, slide = self._code, window.major, 1 - window.major, self._slide(window)
+        corner = [code.op("add", *pair) for pair in zip(window.at, self._margins(window), strict=True)]
         for first in range(0, window.shape[along], self._box[0]):
             for line in range(0, buffer.lines, self._box[1]):
                 row, column = (line, first) if along == COLUMNS else (first, line)
                 word = buffer.unswizzled(code, (constant(I32, row), constant(I32, column)))
                 at = code.op("add", corner[along], first), code.op("add", corner[across], line)
-                code.do("copy_box", code.address(code.sum(buffer.start, word)), self._map, *at, chunk, signal)
+                code.do("copy_box", code.address(code.sum(buffer.start, word)), self._map, *at, slide, signal)
 
 
 class Copy(NamedTuple):
     runs: Value
+    """Whether the loop reaches the tile, and the engine can copy it."""
     array: MappedArray
     window: Window
     buffer: Buffer
 
 
 class Signals:
-    """One for each stage of a ring. A barrier must follow its making."""
+    """One for each stage of a ring. A barrier must come between making them and using them."""
 
     def __init__(self, code: TileBuilder, count: int) -> None:
         self._code, self._count = code, count
         self.region = code.reserve(count * _SIGNAL_WORDS)
         self._parities = Var(U32, "parities")
-        """A bit for each signal: the lowest of its latest round's number, which is -1 before the first."""
+        """A bit for each signal: whether its latest round is odd. A new one has ended round -1."""
         code.write(self._parities, (1 << count) - 1)
         self._on_each("signal_begin")
         code.publish()
@@ -114,7 +128,7 @@ class Signals:
         return code.address(code.sum(code.times(stage, _SIGNAL_WORDS), self.region.start))
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _in_one_lane(self) -> Iterator[None]:
         code = self._code
         with code.when(code.op("eq", code.uniform_subgroup, 0)):
             code.add(Instr("one_lane", (), (is_chosen := Value(BOOL),), code.span))
@@ -122,18 +136,23 @@ class Signals:
                 yield
 
     def _on_each(self, op: str) -> None:
-        """Once nobody uses that part of shared memory."""
+        """Begins or ends every signal, once nobody uses that part of shared memory."""
         self._code.barrier("workgroup", "relaxed")
-        with self._alone():
+        with self._in_one_lane():
             for stage in self._code.each(self._count):
                 self._code.do(op, self._address(stage))
 
-    def start_copies(self, stage: Value, copies: Sequence[Copy]) -> None:
-        """The stage's signal has a round even if none of them runs."""
+    def start_copies(self, stage: Value, copies: Sequence[Copy], follows_reads: bool) -> None:
+        """The stage's signal has a round even if none of them runs.
+
+        If it `follows_reads` of the buffers by invocations, a barrier alone does not order it after them.
+        """
         code, signal = self._code, self._address(stage)
         bit = code.op("shl", constant(U32, 1), code.convert(stage, U32))
         code.write(self._parities, code.op("xor", code.read(self._parities), bit))
-        with self._alone():
+        with self._in_one_lane():
+            if follows_reads:
+                code.publish()
             sizes = [code.op("select", x.runs, constant(I32, x.window.bytes), 0) for x in copies]
             code.do("signal_expect", signal, code.sum(*sizes))
             for runs, array, window, buffer in copies:
@@ -147,7 +166,7 @@ class Signals:
         code.do("signal_wait", self._address(stage), parity)
 
     def finish(self) -> None:
-        """A loop that gives up after a fault leaves copies under way."""
+        """It waits first, since a loop that gives up after a fault leaves copies under way."""
         for stage in self._code.each(self._count):
             self.wait(stage)
         self._on_each("signal_end")

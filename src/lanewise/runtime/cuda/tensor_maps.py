@@ -42,8 +42,9 @@ def maps_after(layout: Layout, encode: Encoder) -> Callable[[bytes], bytes]:
         address, length, lines, stride = (number(x, block) for x in each[:4])
         if min(length, lines, stride) <= 0 or stride * each.element_bytes % WIDE_ACCESS:
             return bytes(TENSOR_MAP_BYTES)
-        lead = (lines * stride + length) * each.element_bytes // WIDE_ACCESS * WIDE_ACCESS
-        return encode(each, address - lead, length, lines, stride)
+        # Hopper touches only what a copy names, so the start need not be memory.
+        size = (lines * stride + length) * each.element_bytes // WIDE_ACCESS * WIDE_ACCESS
+        return encode(each, address - size, length, lines, stride)
 
     def maps(block: bytes) -> bytes:
         if (found := kept.get(key := fields(block))) is None:
