@@ -141,7 +141,7 @@ class Memory:
     """Memory that Lanewise's own collectives and tiles use, and that users cannot see."""
     span: Span | None = None
     element: Type | None = None
-    """With `shape` and `strides`, of `Const`s and `Param`s: the array as its author sees it, for reports."""
+    """With `shape` and `strides`, of `Const`s and `Param`s: the array as its author sees it."""
     shape: tuple[Value, ...] = ()
     strides: tuple[Value, ...] = ()
     alignment: int = 16
