@@ -11,7 +11,6 @@ Nothing here imports PyTorch: it is called only once the program has.
 from __future__ import annotations
 
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
@@ -218,7 +217,10 @@ def is_from_dlpack(frame: FrameType) -> bool:
 
 def _is_asking() -> bool:
     """Perhaps through an object of the user's that passes the request on."""
-    return any(is_from_dlpack(frame) for frame, _ in traceback.walk_stack(sys._getframe()))
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_from_dlpack(frame):
+        frame = frame.f_back
+    return frame is not None
 
 
 def has_fatal_strides(view: View) -> bool:
