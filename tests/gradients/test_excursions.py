@@ -67,6 +67,9 @@ def test_looking_at_results_is_harmless(device):
             for factor in (np.float32([1, 2]), order, np.ones_like(frames[-1]), constant.numpy() - 1):
                 multiply.over(2)(y, factor, y)
     assert [each.numpy().tolist() for each in tape.gradient(y, (x, unused))] == [[4, 6 * 64], [0, 0]]
+    same = frames[0]
+    same *= 1
+    assert same is frames[0]
     assert repr(frames[0]) == "array([1.  , 2.25], dtype=float32)"
     assert type(frames[0] + 1) is type(pickle.loads(pickle.dumps(frames[0]))) is np.ndarray
 

@@ -23,7 +23,11 @@ class FollowedArray(np.ndarray[Any, Any]):
             _note([parent], [self])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
-        return _call(getattr(ufunc, method), arguments, keywords)
+        result = _call(getattr(ufunc, method), arguments, keywords)
+        match keywords.get("out"):
+            case [FollowedArray() as out]:  # So that `x += 1` leaves `x` the same object.
+                return out
+        return result
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         return _call(function, arguments, keywords)
