@@ -426,3 +426,21 @@ def test_tuning_is_no_part_of_a_gradient(device):
         x[lw.global_id()] **= 3
 
     assert gradients(cube.over(2), [np.float32([1, 2])], None)[0].tolist() == [3, 12]
+
+
+def test_the_copies_of_a_crowded_shadow_are_added_up(device, monkeypatch):
+    @lw.kernel(workgroup=4)
+    def scale(x, weights: Array[lw.Vector[f32, 3]], y):
+        row, column = lw.global_id()
+        y[row, column] = x[row, column] * weights[column][0] + weights[column // 2][2]
+
+    monkeypatch.setattr(launches, "_CROWD", 1)
+    values = RNG.integers(-4, 5, (20, 8)).astype(f32)
+    x, weights, y, z = lw.asarray(values), lw.full((9, 3), 1, f32), *(lw.zeros((20, 8), f32) for _ in "yz")
+    with lw.Tape() as tape:
+        for out in (y, z):
+            scale.over((20, 8))(x, weights[1:], out)
+    with lw.profile() as profile:
+        found = tape.gradient((y, z), weights).numpy()
+    assert found[1:].T.tolist() == [(2 * values.sum(0)).tolist(), [0] * 8, [80] * 4 + [0] * 4]
+    assert ("_add_rows" in [row.kernel for row in profile.rows]) == (device.name not in ("cpu", "check"))

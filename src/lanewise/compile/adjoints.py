@@ -20,6 +20,7 @@ from lanewise.passes import pipeline
 from lanewise.passes.gradients import Contents, Flow, differentiate, polished, prepare
 from lanewise.passes.gradients.activity import reaches_the_heap
 from lanewise.passes.gradients.exactness import shared_words, sum_exactly
+from lanewise.passes.gradients.spreading import spread
 from lanewise.prelude import derivatives
 
 Varied = frozenset[tuple[str, bool]]
@@ -35,6 +36,7 @@ class AdjointDraft(NamedTuple):
     shared_sums: int
     """The words of accumulators that each workgroup needs."""
     overwritten: frozenset[str]
+    spread: frozenset[str]
 
 
 class Differentiable:
@@ -71,19 +73,23 @@ class Differentiable:
         kinds = ((name, is_float) for name in self._groups for is_float in (True, False))
         return frozenset(each for each in kinds if Contents(self._groups[each[0]], each[1]) in after)
 
-    def adjoint(self, varied: Varied, useful: Collection[str], covered: Collection[str]) -> AdjointDraft:
+    def adjoint(
+        self, varied: Varied, useful: Collection[str], covered: Collection[str], crowded: Collection[str]
+    ) -> AdjointDraft:
         with compiling():
             groups = [self._groups[name] for name in useful]
             found = differentiate(self._flow, self._contents(varied), groups, self._calculus, covered)
             measurer = self._drafted(found.measurer) if found.measurer else None
+            kernel, copied = spread(polished(found), crowded)
             return AdjointDraft(
-                self._drafted(self._calculus.summing(polished(found), found.summed)),
+                self._drafted(self._calculus.summing(kernel, found.summed)),
                 found.shadowed,
                 found.refusal,
                 measurer,
                 found.loop,
                 shared_words(found.summed),
                 found.overwritten,
+                copied,
             )
 
     def _contents(self, varied: Varied) -> list[Contents]:

@@ -16,7 +16,7 @@ values that its gradient needs, and later takes the steps back in reverse order,
     relaunching  calls the driver for one, and for its adjoint
     ranges       which steps use the same bytes
     extents      where an array lies, and where its shadow does
-    sums         the kernel that adds to shadows and clears them
+    sums         the kernels that add to shadows and clear them
     outside      notices that another library has changed an array
     excursions   the values that leave for another library, and may come back
     following    sees which arrays NumPy and PyTorch make from which

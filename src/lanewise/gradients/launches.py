@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 from lanewise.compile.adjoints import AdjointDraft, Differentiable
-from lanewise.dtypes import I32, U32
+from lanewise.dtypes import F32, F64, I32, U8, U32
 from lanewise.errors import GradientError
-from lanewise.gradients.extents import Array, Extent
+from lanewise.gradients import sums
+from lanewise.gradients.extents import Array, Extent, float_layout
 from lanewise.gradients.relaunching import Relauncher, relauncher
 from lanewise.gradients.steps import (
     Need,
@@ -26,18 +28,21 @@ from lanewise.gradients.steps import (
 from lanewise.host import copying, keeping
 from lanewise.host.executor import Allocation
 from lanewise.host.staging import NumpyArgument
-from lanewise.host.views import View
+from lanewise.host.views import View, is_packed
 from lanewise.launch import exact_sums, sizing
 from lanewise.launch.arguments import Numbers
 from lanewise.launch.grid import Grid
 from lanewise.launch.submission import Submission
 from lanewise.launch.variant import Operands, Variant
 from lanewise.layout import SHARED_SUMS, STACK, STACK_PLAN, shadow_of
+from lanewise.passes.gradients.spreading import COPIES, PITCH
 
 _STACK_WORDS = 1 << 25
 """A stack is cut down to this by running fewer workgroups at a time."""
 _MOST_STACK_WORDS = 1 << 29
 """For one workgroup."""
+_CROWD = 1 << 22
+"""So many atomic sums take longer than it does to add up the copies of a shadow."""
 _GRID = "the grid"
 
 
@@ -60,11 +65,9 @@ class _Adjoints:
         self.varies = cache(self.kernel.varies)
         self._compiled: dict[tuple[object, ...], _Adjoint] = {}
 
-    def find(
-        self, variant: Variant, varied: Varied, useful: frozenset[str], covered: frozenset[str]
-    ) -> _Adjoint:
-        if (adjoint := self._compiled.get(key := (varied, useful, covered))) is None:
-            adjoint = self._compiled[key] = _compile(variant, self.kernel.adjoint(varied, useful, covered))
+    def find(self, variant: Variant, varied: Varied, useful: frozenset[str], plan: _Plan) -> _Adjoint:
+        if (adjoint := self._compiled.get(key := (varied, useful, plan.covered, plan.crowded))) is None:
+            adjoint = self._compiled[key] = _compile(variant, self.kernel.adjoint(*key))
         return adjoint
 
 
@@ -101,6 +104,12 @@ class _Plan:
         self.needed_groups = {step.groups[name] for name in self.needed}
         shape = grid and grid.invocations
         self.covered = frozenset(name for name, extent in step.extents.items() if extent.shape == shape)
+        is_large = grid and step.executor.backend.gpu and _work(grid, step.extents.values()) >= _CROWD
+        names = step.extents if is_large and not variant.is_exact else ()
+        self.crowded = frozenset(
+            x for x in names if step.groups[x] not in overlapping and _is_small(step.extents[x])
+        )
+        """The arrays whose shadows are worth spreading."""
         self.relauncher = cache(lambda variant: grid and relauncher(variant, grid))
 
 
@@ -191,10 +200,12 @@ class _Launch(Step):
     def reversal(self, shadow: ShadowOf, varied: Varied, useful: frozenset[str]) -> Reversal | None:
         if not self.follows_pointers and useful.isdisjoint(self.written):
             return None
-        adjoint = self._plan.adjoints.find(self._variant, varied, useful, self._plan.covered)
+        adjoint = self._plan.adjoints.find(self._variant, varied, useful, self._plan)
         if not (variant := adjoint.variant):
             return None
         shadows = {shadow_of(name): shadow(name, need).view for name, need in adjoint.needs.items()}
+        if adjoint.draft.spread:
+            return partial(self._reverse_spread, adjoint, shadows)
         reverse = partial(self._reverse, adjoint, shadows)
         is_plain = self._is_own and not adjoint.measurer and variant.written.isdisjoint(self.groups)
         relaunch = is_plain and _are_own(shadows.values()) and self._plan.relauncher(variant)
@@ -246,6 +257,32 @@ class _Launch(Step):
         plans = [Numbers(I32, [depth, width, first, at_once]) for first in range(0, groups, at_once)]
         self._launch(variant, self._spared(variant, values), more, plans)
 
+    def _reverse_spread(
+        self, adjoint: _Adjoint, shadows: Mapping[str, View], values: Values, numbers: Mapping[str, Numbers]
+    ) -> None:
+        copies = {name: self.executor.empty(U8, (COPIES * PITCH,)) for name in adjoint.draft.spread}
+        for memory in copies.values():
+            copying.zero(memory)
+        firsts = {
+            shadow_of(name): self.extents[name].moved(x, self.extents[name].low) for name, x in copies.items()
+        }
+        self._reverse(adjoint, {**shadows, **firsts}, values, numbers)
+        for name, memory in copies.items():
+            shadow, type = shadows[shadow_of(name)], float_layout(self.extents[name].element)
+            assert type
+            count = shadow.nbytes // type.size
+            sums.add_rows(
+                View(self.executor, shadow.owner, shadow.address, type, (count,), (1,)),
+                View(
+                    self.executor,
+                    memory.owner,
+                    memory.address,
+                    type,
+                    (COPIES, count),
+                    (PITCH // type.size, 1),
+                ),
+            )
+
     def _spared(self, variant: Variant, values: Values) -> Mapping[str, View]:
         """With a copy in place of what the forward sweep writes, so that what was saved stays as it is."""
         views = {group: kept.view for group, kept in values.items()}
@@ -276,6 +313,18 @@ class _Launch(Step):
         # An extent gives the shape and strides of an array whose elements the kernel does not touch.
         operands: dict[str, Any] = {**self.extents, **views, **more}
         exact_sums.launch(variant, start, operands, may_overlap=True)
+
+
+def _work(grid: Grid, extents: Iterable[Extent]) -> int:
+    """A guess at how often a statement runs. An invocation may loop over its share of the largest array."""
+    invocations, largest = math.prod(grid.invocations), max((math.prod(x.shape) for x in extents), default=0)
+    return max(invocations, min(largest, 16 * invocations))
+
+
+def _is_small(extent: Extent) -> bool:
+    """And plain enough for its shadow to be a row of floats."""
+    is_plain = float_layout(extent.element) in (F32, F64) and is_packed(extent.shape, extent.strides)
+    return is_plain and extent.high - extent.low <= PITCH
 
 
 def _are_own(arrays: Iterable[Array]) -> bool:

@@ -29,6 +29,12 @@ def _combine(target: Array[Any], source: Any, how: Const[str]) -> None:
         atomic.add(target[rest], amount)
 
 
+@kernel(checked=False)
+def _add_rows(target: Any, rows: Any) -> None:
+    i = global_id()
+    target[i] += sum(rows[k, i] for k in range(len(rows)))
+
+
 def _launch(target: View, source: View | float, how: str) -> None:
     if not all(target.shape):
         return
@@ -47,6 +53,10 @@ def _launch(target: View, source: View | float, how: str) -> None:
 def add(target: View, source: View | float) -> None:
     """Where `target` has one element under several indices, it gets the sum."""
     _launch(target, source, "add atomically" if extent_of(target).overlaps_itself else "add")
+
+
+def add_rows(target: View, rows: View) -> None:
+    _add_rows.over(target.shape)(OnDevice(target), OnDevice(rows))
 
 
 def assign(target: View, source: View) -> None:

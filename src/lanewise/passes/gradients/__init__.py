@@ -16,6 +16,7 @@ gradient by their values before it. For `y[i] = sin(x[i])` it is:
     repeats       finds the elements whose gradient is better summed in a variable
     forwarding    merges an invocation's accesses to one element of a shadow
     gathering     turns a stencil's atomic sums into one store for each element
+    spreading     shares out the sums into a small shadow among several copies of it
     stacks        keeps what a loop saves, for each iteration
     exactness     keeps the order of atomics out of the result, for a kernel with exact sums
     pruning       drops the part of the forward sweep that the backward one does not use
