@@ -37,6 +37,8 @@ class Ability(StrEnum):
     ATOMIC_ADD_F32 = auto()
     ATOMIC_ADD_F64 = auto()
     """SPIR-V: a float is added to device memory with no loop of swaps."""
+    PAIRED_SUMS = auto()
+    """CUDA: one atomic adds to two neighbouring `f32`s."""
     SHARED_ATOMIC64 = auto()
     """SPIR-V: 64-bit atomics work in shared memory as well as in device memory."""
     SHARED_VIEWS = auto()

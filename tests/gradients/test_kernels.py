@@ -444,3 +444,19 @@ def test_the_copies_of_a_crowded_shadow_are_added_up(device, monkeypatch):
         found = tape.gradient((y, z), weights).numpy()
     assert found[1:].T.tolist() == [(2 * values.sum(0)).tolist(), [0] * 8, [80] * 4 + [0] * 4]
     assert ("_add_rows" in [row.kernel for row in profile.rows]) == (device.name not in ("cpu", "check"))
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+@pytest.mark.parametrize("crowd", [1, 1 << 40])
+def test_sums_into_the_parts_of_a_vector(device, width, crowd, monkeypatch):
+    @lw.kernel(workgroup=4)
+    def look_up(table: Array[lw.Vector[f32, width]], y: Array[lw.Vector[f32, width]]):
+        y[lw.global_id()] = table[lw.global_id() % 4]
+
+    monkeypatch.setattr(launches, "_CROWD", crowd)
+    # Two plain terms, one zero, both zero, and one too small for some devices' own sums.
+    weights = np.float32([[1, 2, 3, 4], [0, 5, 6, 0], [0, 0, 7, 8], [2**-110, 9, 1, 2**-110]])[:, :width]
+    table, y = lw.zeros((4, width), f32), lw.zeros((12, width), f32)
+    with lw.Tape() as tape:
+        look_up.over(12)(table, y)
+    np.testing.assert_array_equal(tape.gradient(y, table, np.tile(weights, (3, 1))), 3 * weights)

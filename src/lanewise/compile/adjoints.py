@@ -22,6 +22,7 @@ from lanewise.passes.gradients.activity import reaches_the_heap
 from lanewise.passes.gradients.exactness import shared_words, sum_exactly
 from lanewise.passes.gradients.spreading import spread
 from lanewise.prelude import derivatives
+from lanewise.traits import Ability
 
 Varied = frozenset[tuple[str, bool]]
 """What depends on an input: the floats of an array, by its name and True, or else its integers."""
@@ -108,6 +109,7 @@ class Differentiable:
 class _Calculus:
     def __init__(self, kernel: KernelIR, target: Target, cores: int, is_exact: bool) -> None:
         self._library, self.is_exact = Library(kernel, target), is_exact
+        self.pairs_sums = target.has(Ability.PAIRED_SUMS) and not is_exact
         # With exact sums, a processor must add up the same terms as any other device.
         self.cores = cores if target.name == "llvm" and not is_exact else None
 

@@ -182,6 +182,9 @@ _define("prefetch", "u64 ->", flags=Flag.EFFECT | Flag.ADVICE)
 _define("atomic_load", "index -> R", flags=_ATOMIC | Flag.READS)
 _define("atomic_store", "index T ->", "iufn", flags=_ATOMIC | Flag.WRITES_MEMORY)
 _define("atomic_add", "index T -> T", "iufn", flags=_UPDATE)
+# Relaxed sums into two neighbours in device memory, which are aligned as one. A zero term is left out. Only
+# adjoints have it, and only with `Ability.PAIRED_SUMS`.
+_define("atomic_add_pair", "index f32 f32 ->", flags=_UPDATE)
 for _name in ("min", "max", "exchange"):
     _define(f"atomic_{_name}", "index T -> T", "iuf", flags=_UPDATE)
 for _name in ("and", "or", "xor"):

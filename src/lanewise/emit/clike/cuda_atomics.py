@@ -34,6 +34,16 @@ __device__ inline f32 {name}(f32* p, f32 a) {{
     old = seen;
   }}
 }}"""
+_ADD_PAIR = """\
+__device__ inline void atomic_add_pair(f32* p, f32 a, f32 b) {{
+  if (fabsf(a) >= 0x1p-100f && fabsf(b) >= 0x1p-100f) {{
+    asm volatile("red.relaxed.gpu.global.add.v2.f32 [%0], {{%1, %2}};"
+                 :: "l"(__cvta_generic_to_global(p)), "f"(a), "f"(b) : "memory");
+    return;
+  }}
+  if (a != 0) {add}(p, a);
+  if (b != 0) {add}(p + 1, b);
+}}"""
 
 
 def supports(access: Access) -> bool:
@@ -48,6 +58,9 @@ def define(access: Access, helpers: dict[str, str]) -> str:
     """Adds a function for `access` to `helpers`, and gives its name. It takes a pointer and the operands."""
     if access.order == "seq_cst":
         return _define_sequentially_consistent(access, helpers)
+    if access.op == "atomic_add_pair":
+        helpers[access.op] = _ADD_PAIR.format(add=define(replace(access, op="atomic_add"), helpers))
+        return access.op
     space = "shared" if access.memory.space == "shared" else "global"
     scope = "cta" if space == "shared" else SCOPES[access.scope]
 

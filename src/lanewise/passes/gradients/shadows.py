@@ -47,9 +47,11 @@ class _Total(NamedTuple):
 
 
 class Shadows:
-    def __init__(self, flow: Flow, activity: Activity, cores: int | None, covered: Collection[str]) -> None:
+    def __init__(
+        self, flow: Flow, activity: Activity, cores: int | None, covered: Collection[str], pairs_sums: bool
+    ) -> None:
         """The gradients of the arrays `covered` go to inboxes, if all can."""
-        self._flow, self._activity = flow, activity
+        self._flow, self._activity, self._pairs_sums = flow, activity, pairs_sums
         accesses = [x for x in flow.instructions if isinstance(x, Access) and activity.has_step(x)]
         self._shadows = {memory: _shadow(memory) for memory in dict.fromkeys(x.memory for x in accesses)}
         regions = {flow.region(memory) for memory in self._shadows}
@@ -215,6 +217,11 @@ class Shadows:
             builder.store(
                 shadow, index, *(builder.op("add", *pair) for pair in zip(before, amounts, strict=True))
             )
+            return
+        if self._pairs_sums and shadow.source and load.type is F32 and len(amounts) > 1:
+            # The load took them at once, so they are aligned.
+            for n, at in enumerate(_spread(builder, index, len(amounts))[::2]):
+                builder.atomic("atomic_add_pair", shadow, at, type, *amounts[2 * n : 2 * n + 2])
             return
         for at, amount in zip(_spread(builder, index, len(amounts)), amounts, strict=True):
             with builder.when(builder.op("ne", amount, 0)):

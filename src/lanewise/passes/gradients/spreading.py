@@ -30,7 +30,9 @@ def spread(adjoint: KernelIR, crowded: Collection[str]) -> tuple[KernelIR, froze
     for name in crowded:
         own = [access for argument, access in accesses if argument == shadow_of(name)]
         # At a constant index, a workgroup has added up its own terms already.
-        if all(x.op == "atomic_add" for x in own) and not all(isinstance(x.args[0], Const) for x in own):
+        if all(x.op.startswith("atomic_add") for x in own) and not all(
+            isinstance(x.args[0], Const) for x in own
+        ):
             chosen[shadow_of(name)] = name
 
     def rule(builder: Builder, access: Statement) -> Sequence[Value] | None:
@@ -38,13 +40,13 @@ def spread(adjoint: KernelIR, crowded: Collection[str]) -> tuple[KernelIR, froze
             isinstance(access, Access) and access.memory.source and access.memory.source.argument in chosen
         ):
             return None
-        index, amount = access.args
+        index, *amounts = access.args
         group = builder.op(
             "add", builder.op("group_x"), builder.op("add", builder.op("group_y"), builder.op("group_z"))
         )
         copy = builder.convert(builder.op("and", group, COPIES - 1), index.type)
-        start = builder.op("mul", copy, PITCH // amount.type.size)
-        builder.add(access.using((builder.op("add", index, start), amount), access.results))
+        start = builder.op("mul", copy, PITCH // access.type.size)
+        builder.add(access.using((builder.op("add", index, start), *amounts), access.results))
         return access.results
 
     return rewrite(adjoint, rule) if chosen else adjoint, frozenset(chosen.values())

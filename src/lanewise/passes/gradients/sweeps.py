@@ -58,6 +58,7 @@ class Calculus(Protocol):
 
     cores: int | None
     """Those of a processor that would share the adjoint. None for a GPU."""
+    pairs_sums: bool
     is_exact: bool
     """Whether the kernel has exact sums, so that its gradient must have the same bits everywhere."""
 
@@ -79,7 +80,7 @@ class Sweeps:
         body = flow.kernel.body
         self._builder = builder = Builder(body.span)
         self._uniformity = analyse(flow.kernel)
-        self.shadows = Shadows(flow, activity, calculus.cores, covered)
+        self.shadows = Shadows(flow, activity, calculus.cores, covered, calculus.pairs_sums)
         self.end = Label()
         self.refusal: GradientError | None = None
         self._frames: dict[Loop, LoopFrame] = {}

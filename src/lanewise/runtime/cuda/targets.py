@@ -31,7 +31,7 @@ def make_target(arch: str, shared_bytes: int, subgroup_size: int | None, emulate
     abilities = {Ability.FUSED_FMA, Ability.KEEPS_SUBNORMALS, Ability.MATCH, Ability.ATOMIC_ADD_F16}
     abilities |= {Ability.REDUCTIONS, Ability.ASYNC_COPIES, Ability.BF16} if capability >= _AMPERE else set()
     abilities |= {Ability.WARPGROUP_PRODUCTS} if capability == _HOPPER else set()
-    abilities |= {Ability.ATOMIC_ADD_BF16} if capability >= _HOPPER else set()
+    abilities |= {Ability.ATOMIC_ADD_BF16, Ability.PAIRED_SUMS} if capability >= _HOPPER else set()
     shapes = tuple(
         shape for shape, oldest in _MATRIX_SHAPES.items() if capability >= oldest and not is_emulated
     )
