@@ -119,7 +119,7 @@ def test_every_atomic_compiles(arch):
     draft, lacking = Draft(), set()
     orders = ["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
     scopes = ["subgroup", "workgroup", "device", "system"]
-    atomics = [op for op in OPS.values() if Flag.ATOMIC in op.flags]
+    atomics = [op for op in OPS.values() if Flag.ATOMIC in op.flags and op.name != "atomic_add_pair"]
     for type in WIDE:
         for memory, op in itertools.product([draft.out, Memory("cells", "shared", type, 4)], atomics):
             if type.kind not in (op.kinds or "iuf"):
@@ -140,6 +140,13 @@ def test_every_atomic_compiles(arch):
     assert "fence.sc.gpu" in draft.source()
     assert "ld.acquire.cta.shared.b32" in draft.source()
     draft.compile(arch)
+
+
+def test_a_pair_of_sums_compiles():
+    draft = Draft()
+    draft.add(Access("atomic_add_pair", (constant(I32, 2), *[constant(F32, 3)] * 2), (), SPAN, draft.out))
+    assert "add.v2.f32" in draft.source()
+    draft.compile("sm_90")
 
 
 @pytest.mark.parametrize("arch", ARCHES)
