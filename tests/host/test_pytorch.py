@@ -270,3 +270,37 @@ def test_a_write_counts_however_the_tensor_was_made(torch, shared, device, way, 
     del rows, losses
     gc.collect()
     assert memory() is None
+
+
+@pytest.mark.parametrize("collector", ["on", "off"])
+def test_a_loop_that_lends_and_writes_looks_at_no_old_objects(torch, shared, monkeypatch, collector):
+    array, w, seen, get_objects = lw.full(2, 1, f32), torch.ones(2, requires_grad=True), [], gc.get_objects
+
+    def step():
+        loss = (w * WAYS["capsule"](torch, array)).sum()
+        if collector == "on":
+            gc.collect(1)
+        square.over(2)(array, array)
+        with pytest.raises(RuntimeError, match="inplace operation"):
+            loss.backward()
+
+    if collector == "off":
+        gc.disable()
+    try:
+        old = [[] for _ in range(50_000)]
+        step()
+        monkeypatch.setattr(gc, "get_objects", lambda age: seen.append(len(all := get_objects(age))) or all)
+        step()
+    finally:
+        gc.enable()
+    assert 0 < sum(seen) < len(old)
+
+
+def test_a_write_counts_for_each_of_several_arrays_that_were_lent(torch, shared):
+    arrays, w = [lw.full(2, 1, f32) for _ in range(5)], torch.ones(2, requires_grad=True)
+    losses = [(w * WAYS["capsule"](torch, array)).sum() for array in arrays]
+    gc.collect()
+    for array, loss in zip(arrays, losses, strict=True):
+        square.over(2)(array, array)
+        with pytest.raises(RuntimeError, match="inplace operation"):
+            loss.backward()

@@ -19,11 +19,12 @@ _hidden: set[CodeType] = set()
 
 class _Disabled:
     def __bool__(self) -> bool:
-        _hide()
+        hide_from_compiler()
         return True
 
 
-def _hide() -> None:
+def hide_from_compiler() -> None:
+    """Once PyTorch is imported. A hook needs it done in advance, since the compiler sees no call of one."""
     frames = sys.modules["torch"]._C._dynamo.eval_frame
     for code in list(_hidden) if hasattr(frames, "set_code_exec_strategy") else ():
         skip = frames._FrameAction.SKIP
@@ -34,5 +35,5 @@ def breaks_graph(function: F) -> F:
     _hidden.add(function.__code__)
     vars(function)["_torchdynamo_disable"] = _Disabled()
     if "torch._dynamo" in sys.modules:
-        _hide()
+        hide_from_compiler()
     return function
