@@ -5,6 +5,7 @@ import importlib
 import itertools
 import linecache
 import os
+import runpy
 import sys
 
 import numpy as np
@@ -128,6 +129,16 @@ def test_an_edit_of_a_locals_annotation_alone_is_refused(file):
     importlib.reload(file.module)
     file.write("# Elsewhere\n" + text.replace("u8", "i8"))
     assert apply(file.module.helper, 200) == -56
+
+
+def test_a_script_that_is_run_again_may_have_new_annotations(file):
+    text = (
+        "import lanewise as lw\n\ndef helper(x):\n    y: lw.u8 = x\n    return y\n\nz = apply(helper, 200)\n"
+    )
+    file.write(text.partition("z =")[0])
+    importlib.reload(file.module)
+    file.write(text.replace("u8", "i8"))
+    assert runpy.run_path(str(file.path), {"apply": apply}, "__main__")["z"] == -56
 
 
 def test_a_function_compiled_apart_from_its_file_is_accepted(file):

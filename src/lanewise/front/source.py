@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import sys
 from importlib.util import decode_source
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -137,10 +136,7 @@ def _find(function: FunctionType) -> FunctionNode:
 
 def _has_new_annotations(function: FunctionType, node: FunctionNode) -> bool:
     """Whether its locals had others when its module was imported."""
-    module = sys.modules.get(function.__globals__.get("__name__", ""))
-    if not _local_annotations(node) or getattr(module, "__dict__", None) is not function.__globals__:
-        return False
-    if not (text := text_at_import(function.__code__.co_filename)):
+    if not _local_annotations(node) or not (text := text_at_import(function)):
         return False
     imported = node_of(function, Recorded([decode_source(text)], True, {}))
     return imported is not None and _local_annotations(imported) != _local_annotations(node)

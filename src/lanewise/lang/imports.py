@@ -11,25 +11,29 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.machinery import PathFinder
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_texts: dict[str, bytes] = {}
-"""By the name of the file."""
+_texts: dict[tuple[str, str], tuple[bytes, object]] = {}
+"""By the names of the module and the file. With the module's loader, if it has been made already."""
 
 
-def text_at_import(file: str) -> bytes | None:
-    return _texts.get(file)
+def text_at_import(function: FunctionType) -> bytes | None:
+    """None if the file was run in another way, as by `%run` or `runpy`, perhaps after an edit."""
+    names, name = function.__globals__, function.__globals__.get("__name__", "")
+    text, loader = _texts.get((name, function.__code__.co_filename), (None, None))
+    is_imported = getattr(sys.modules.get(name), "__dict__", None) is names and names.get("__loader__")
+    return text if is_imported and (loader is None or loader is names["__loader__"]) else None
 
 
 def _is_installed(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
 
 
-def _keep(path: object) -> None:
+def _keep(name: str, path: object, loader: object = None) -> None:
     if isinstance(path, str) and path.endswith(".py") and not _is_installed(path):
         with suppress(OSError), open(path, "rb") as file:
-            _texts[path] = file.read()
+            _texts[name, path] = file.read(), loader
 
 
 class _Observer:
@@ -38,12 +42,12 @@ class _Observer:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> None:
         if name.partition(".")[0] != "lanewise" and not (path and all(map(_is_installed, path))):
-            _keep(getattr(PathFinder.find_spec(name, path), "origin", None))
+            _keep(name, getattr(PathFinder.find_spec(name, path), "origin", None))
 
 
 def observe() -> None:
     """From now on. The modules that are there already are taken as they are now."""
     for name, module in sys.modules.copy().items():
         if type(module) is ModuleType and name.partition(".")[0] != "lanewise":
-            _keep(vars(module).get("__file__"))
+            _keep(name, vars(module).get("__file__"), vars(module).get("__loader__"))
     sys.meta_path.insert(0, _Observer)
