@@ -314,7 +314,8 @@ def test_a_lost_device(vulkan):
     code = """
 from lanewise.runtime.vulkan import loader
 x = lw.zeros(4, lw.u32, device="vulkan")
-x.device._runtime._device.api.WaitForFences = lambda *_: loader.check("WaitForFences", -4)
+inner = x.device._runtime._device
+inner.api.WaitForFences = inner.queue._status = lambda *_: loader.check("WaitForFences", -4)
 x.numpy()
 """
     error = failure_in_new_process(code)

@@ -97,7 +97,11 @@ class Gpu:
         self.memory = vk.PhysicalDeviceMemoryProperties()
         api.GetPhysicalDeviceMemoryProperties(handle, self.memory)
         families = enumerate_all(api.GetPhysicalDeviceQueueFamilyProperties, vk.QueueFamilyProperties, handle)
-        self.family = next(n for n, family in enumerate(families) if family.queueFlags & vk.QUEUE_COMPUTE_BIT)
+        computing = [n for n, family in enumerate(families) if family.queueFlags & vk.QUEUE_COMPUTE_BIT]
+        if self.properties12.driverID == vk.DRIVER_ID_NVIDIA_PROPRIETARY:
+            # Its queues that cannot draw answer a few microseconds sooner.
+            computing.sort(key=lambda n: families[n].queueFlags & vk.QUEUE_GRAPHICS_BIT)
+        self.family = computing[0]
         self.timestamp_bits: int = families[self.family].timestampValidBits
 
         self.is_software: bool = properties.deviceType == vk.PHYSICAL_DEVICE_TYPE_CPU

@@ -48,9 +48,9 @@ class Commands:
         setattr(self, name, bound)
         return bound
 
-    def unchecked(self, name: str) -> Callable[..., None]:
+    def unchecked(self, name: str) -> Callable[..., Any]:
         """A quick command that converts no arguments and keeps the GIL, at a third of the cost."""
-        return ctypes.PYFUNCTYPE(None)(self._find(f"vk{name}".encode()))
+        return ctypes.PYFUNCTYPE(vk.COMMANDS[name][0])(self._find(f"vk{name}".encode()))
 
     def create(self, name: str, info: ctypes.Structure) -> int:
         handle = ctypes.c_uint64()

@@ -83,6 +83,7 @@ QUERY_RESULT_64_BIT = 1
 QUERY_RESULT_WAIT_BIT = 2
 QUERY_TYPE_TIMESTAMP = 2
 QUEUE_COMPUTE_BIT = 2
+QUEUE_GRAPHICS_BIT = 1
 SCOPE_SUBGROUP_KHR = 3
 SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY = 0
 SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL = 1
@@ -96,7 +97,7 @@ SUBGROUP_FEATURE_QUAD_BIT = 128
 SUBGROUP_FEATURE_SHUFFLE_BIT = 16
 SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT = 32
 SUBGROUP_FEATURE_VOTE_BIT = 2
-TIMEOUT = 2
+SUCCESS = 0
 ERRORS = {
     -1: "VK_ERROR_OUT_OF_HOST_MEMORY",
     -2: "VK_ERROR_OUT_OF_DEVICE_MEMORY",
@@ -1052,6 +1053,7 @@ COMMANDS: dict[str, tuple[Any, ...]] = {
     "GetBufferDeviceAddress": (c_uint64, Device, POINTER(BufferDeviceAddressInfo)),
     "GetBufferMemoryRequirements": (None, Device, c_uint64, POINTER(MemoryRequirements)),
     "GetDeviceQueue": (None, Device, c_uint32, c_uint32, POINTER(Queue)),
+    "GetFenceStatus": (Result, Device, c_uint64),
     "GetPhysicalDeviceCooperativeMatrixPropertiesKHR": (
         Result,
         PhysicalDevice,
