@@ -54,7 +54,7 @@ def test_no_algorithm_needs_progress(size):
             totals = np.add.reduceat(x, np.flatnonzero(heads), dtype=x.dtype)
             same(algorithms.reduce_by_key(keys, x)[1], totals)
         if size in (16, 64):
-            keys = random_array(rng, np.int8, 3 * tuning.tiling("sort", device, 1, 4, 1024).size + 1)
+            keys = random_array(rng, np.int8, 3 * tuning.tiling("sort", device, 1, 4, 1024, 3072).size + 1)
             same(algorithms.argsort(keys), np.argsort(keys, kind="stable"))
 
 

@@ -25,7 +25,7 @@ def rng():
 
 
 def sort_lengths(device, algorithm, itemsize=4):
-    *_, tile, _, longest = lengths(device, algorithm, itemsize, 4, 1024)
+    *_, tile, _, longest = lengths(device, algorithm, itemsize, 4, 1024, 3072)
     return [0, 1, tile + 1] if device.name == "check" else [0, 1, 37, tile, tile + 1, min(longest, 200_001)]
 
 

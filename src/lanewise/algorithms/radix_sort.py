@@ -107,15 +107,17 @@ def _plan(shape: Shape, axis: int, dtype: DType, carried: DType | None, device: 
     value_words, size = 0 if carried is None else count_words(carried), math.prod(shape)
     held = 4 * max(count_words(dtype), value_words if value_words <= STAGED_WORDS else 0)
     algorithm = "sort_by_key" if value_words or numpy_kind(dtype) == "f" else "sort"
-    tiling = tuning.tiling(algorithm, device, dtype.itemsize, held, 4 * DIGITS)
+    # Two bits of each state are its flag.
+    state = counter(4 * shape[axis])
+    tables = DIGITS * (4 + 2 * state.itemsize)
+    tiling = tuning.tiling(algorithm, device, dtype.itemsize, held, 4 * DIGITS, tables)
     if size < tiling.size * tiling.groups // 2 and tuning.has_row("short_sort", device):
         # Long tiles would leave most of the device idle.
-        tiling = tuning.tiling("short_sort", device, dtype.itemsize, held, 4 * DIGITS)
+        tiling = tuning.tiling("short_sort", device, dtype.itemsize, held, 4 * DIGITS, tables)
     rows, tiles = size // shape[axis], lw.cdiv(shape[axis], tiling.size)
     counting = tuning.tiling("histogram", device, dtype.itemsize, packed=True)
     groups = lw.cdiv(count_groups(size, counting), rows)
-    # Two bits of each state are its flag.
-    states = (rows, count_states(dtype.itemsize, tiles)), counter(4 * shape[axis])
+    states = (rows, count_states(dtype.itemsize, tiles)), state
     count, move = tuning.kernel(_count_digits, counting), tuning.kernel(sort_pass, tiling)
     return _Plan(count, rows * groups, counting, move, rows * tiles, tiling, states)
 

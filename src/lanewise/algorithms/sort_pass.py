@@ -46,6 +46,10 @@ def _bytes_to_sort(varying: u32, slots: int) -> u32:
     return varying | varying + 1 if lw.popcount(varying) & 1 else varying
 
 
+def _spare_slots(varying: u32, slots: int) -> int:
+    return slots - lw.popcount(_bytes_to_sort(varying, slots))
+
+
 def _nth_bit(bits: u32, n: int) -> int:
     for _ in rolled(n):
         bits &= bits - 1
@@ -68,12 +72,16 @@ def sort_pass(
     keys, values, keys_out, values_out = [row_at(x, row, axis) for x in (keys, values, keys_out, values_out)]
     states = states[row]
     start, length = tile * tiling.size, min(len(keys) - tile * tiling.size, tiling.size)
-    wanted, filler = _bytes_to_sort(u32(states[VARYING]), dtype.itemsize), last_key(keys.dtype, descending)
-    spare = dtype.itemsize - lw.popcount(wanted)
+    varying, filler = u32(states[VARYING]), last_key(keys.dtype, descending)
     # The vote shows the compiler that the whole workgroup leaves or stays, which spares the rest predication.
-    if 0 < slot < dtype.itemsize - 1 and lw.workgroup.any(slot <= spare):
+    if 0 < slot < dtype.itemsize - 1 and lw.workgroup.any(slot <= _spare_slots(varying, dtype.itemsize)):
         return
-    own_keys, earlier = _load(keys, start, length, filler, tiling), max(slot - spare, 0)
+    # Before any other use of `varying`, so that the first slot and the last do not wait for it.
+    own_keys = _load(keys, start, length, filler, tiling)
+    wanted, earlier = (
+        _bytes_to_sort(varying, dtype.itemsize),
+        max(slot - _spare_slots(varying, dtype.itemsize), 0),
+    )
     order = Order(_nth_bit(wanted, earlier), descending, values_out is not None or numpy_kind(dtype) in "bf")
     chain = Chain(states, dtype.itemsize, order.number, earlier)
     value_words = 0 if values is None else len(to_words(zero(values.dtype)))

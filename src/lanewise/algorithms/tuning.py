@@ -46,7 +46,7 @@ _CUDA = {
     "select": Tuning(256, 44, home="shared", ahead=1024, occupancy=5),
     "reduce_by_key": Tuning(256, 80, 32, "cache", shared_words=12000, occupancy=4),
     "histogram": Tuning(1024, 16, waves=2, shared_words=8192, occupancy=2),
-    "sort": Tuning(256, 44, 0, "shared", lookahead=4, occupancy=2),
+    "sort": Tuning(256, 44, 0, "shared", lookahead=4, ahead=2048, occupancy=2),
     # Its scattered writes load the L2 cache most, and a long tile makes their runs long.
     "sort_by_key": Tuning(512, 46, 0, "shared", occupancy=1),
     "short_sort": Tuning(256, 16, 0, "shared", lookahead=8, shared_words=1 << 14),
@@ -62,8 +62,8 @@ _SPIRV = _CUDA | {
     "select": Tuning(256, 40, shared_words=2048),
     "reduce_by_key": Tuning(256, 64, 16, "cache", shared_words=2048),
     "histogram": Tuning(1024, 16, waves=2, shared_words=8192),
-    "sort": Tuning(256, 36, 0, "shared", lookahead=4),
-    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4, ahead=1024),
+    "sort": Tuning(256, 36, 0, "shared", lookahead=6),
+    "sort_by_key": Tuning(256, 36, 0, "shared", lookahead=4),
 }
 
 
@@ -180,12 +180,18 @@ def cached(function: Function) -> Function:
 
 @cached
 def tiling(
-    algorithm: str, device: lw.Device, itemsize: int, held: int = 0, beside: int = 0, packed: bool = False
+    algorithm: str,
+    device: lw.Device,
+    itemsize: int,
+    held: int = 0,
+    beside: int = 0,
+    tables: int = 0,
+    packed: bool = False,
 ) -> Tiling:
     """For loads of elements of `itemsize` bytes.
 
     The algorithm holds `held` bytes of each, if that is more, and each subgroup has `beside` bytes more.
-    Narrow elements take a word each unless they stay `packed`.
+    Then the workgroup has `tables` bytes too. Narrow elements take a word each unless they stay `packed`.
     """
     target, lanes = executor_of(device).target, device.subgroup_size
     tuning = _rows_for(target)[algorithm]
@@ -198,7 +204,9 @@ def tiling(
         if 2 * fitting < threads:
             # With small subgroups few threads fit. The tile keeps its size, which is too much to unroll.
             words, home = words * threads // fitting, "cache"
-        threads, room = fitting, room - (fitting // lanes + 4) * beside
+        threads, room = fitting, room - fitting // lanes * beside - tables
+        # These subgroups tell each other little, but emulated shuffles take a word for each thread.
+        room += _RESERVED_BYTES // 2 - (4 * threads if target.subgroups == "emulated" else 0)
     if beside or (tuning.home != "registers" and not tuning.shared_words):
         words = min(words, room // (4 * threads))
     run = max(min(tuning.access // itemsize, words // element), 1)
