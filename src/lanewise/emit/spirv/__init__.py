@@ -63,6 +63,9 @@ def emit(kernel: KernelIR, layout: Layout, target: Target) -> Code:
     # Keeping subnormals lengthens the hardware's approximations.
     may_flush = kernel.fast_math and target.has(Ability.SUBNORMALS_BY_WIDTH)
     controls = target.float_controls - ({(FloatControl.SUBNORMALS, 32)} if may_flush else set())
+    if target.has(Ability.RECIPROCAL):
+        # It rounds so unasked. If asked, it also makes a whole, exact division of each reciprocal.
+        controls -= {(FloatControl.ROUND_TO_EVEN, 32)}
     for control, (capability, mode) in _FLOAT_CONTROLS.items():
         for bits in (16, 32, 64):
             if (control, bits) in controls:
