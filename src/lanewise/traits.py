@@ -110,6 +110,8 @@ class DriverBug(StrEnum):
     """NVIDIA's CUDA and OpenCL take `x if x < 0 else 0.0` for a minimum, which puts -0 below 0."""
     NARROWS_CONVERSIONS = auto()
     """NVIDIA's Vulkan converts a float straight to 32 bits if only the low word of 64 is used."""
+    MISGUARDS_REDUCTIONS = auto()
+    """NVIDIA's Vulkan, when short of predicate registers, may guard a reduction with the wrong one."""
     EAGER_UNIFORM_LOADS = auto()
     """Lavapipe loads from an address that is the same in all lanes even where no lane is active."""
     NESTING_LIMIT = auto()

@@ -44,6 +44,8 @@ from lanewise.passes.predication import collectives
 _POLL_INTERVALS = (1024, 32, 4, 1)
 """Iterations between looks at the stop word, by how deeply a loop holds other loops that look.
 After a fault each level may run a full interval, so the product must stay small."""
+_MOST_AT_ONCE = 64
+"""Checks that get their own copy of the code that hands a fault in."""
 
 
 def goes_on_after_faults(kernel: KernelIR, supports: Callable[[Instr], bool]) -> bool:
@@ -63,15 +65,19 @@ def allow_overflow(kernel: KernelIR) -> KernelIR:
 
 
 def lower_reports(
-    kernel: KernelIR, supports: Callable[[Instr], bool], goes_on: bool, has_alarm: bool
+    kernel: KernelIR, supports: Callable[[Instr], bool], goes_on: bool, has_alarm: bool, at_once: bool
 ) -> KernelIR:
+    """With `at_once`, a check in a loop hands its fault in on the spot and returns, if nobody can wait.
+
+    A language with no jump out of nested loops must otherwise carry the fault's values through each of them.
+    """
     refused = {
         instr.op for instr in instructions(kernel) if isinstance(instr, Report) and not supports(instr)
     }
     if not refused:
         return kernel
     buffer = Memory("report", "device", source=REPORT)
-    faults = _Faults(kernel, buffer, goes_on, has_alarm) if "check" in refused else None
+    faults = _Faults(kernel, buffer, goes_on, has_alarm, at_once) if "check" in refused else None
 
     def rule(builder: Builder, statement: Statement) -> Sequence[Value] | None:
         if isinstance(statement, Report) and statement.op == "print" and "print" in refused:
@@ -138,12 +144,14 @@ class _Contents:
 
 
 class _Faults:
-    def __init__(self, kernel: KernelIR, buffer: Memory, goes_on: bool, has_alarm: bool) -> None:
+    def __init__(
+        self, kernel: KernelIR, buffer: Memory, goes_on: bool, has_alarm: bool, at_once: bool
+    ) -> None:
         self.buffer = buffer
         self.goes_on = goes_on
         self.has_alarm = has_alarm
         self.ticket, self.stop_ticket = ticket_of(kernel), ticket_of(kernel, STOP)
-        self.end = Label()
+        self.end, self.body = Label(), kernel.body.label
         self.ok = Var(BOOL, "ok")
         self.message = Var(U32, "fault")
         """Its number, in an invocation that has a fault to hand in. Otherwise 0."""
@@ -158,6 +166,9 @@ class _Faults:
         if goes_on:
             self.find_sound_loops(kernel.body.body)
         self.has_stop_word = goes_on or bool(self.polls)
+        looped = _checks_in_loops(kernel) if at_once and not self.has_stop_word else set()
+        self.at_once = looped if len(looped) <= _MOST_AT_ONCE else set()
+        """The conditions of the checks that hand their own faults in."""
 
     def plan_polls(self, construct: Statement) -> _Contents:
         contents = _Contents()
@@ -244,6 +255,12 @@ class _Faults:
 
     def check(self, builder: Builder, check: Report) -> None:
         failed = builder.op("not", check.args[0])
+        if check.args[0] in self.at_once:
+            with builder.when(failed):
+                message = builder.op("add", FIRST_MESSAGE, check.message)
+                self.hand_in(builder, message, _words(builder, check.args[1:]))
+                builder.leave(self.body)
+            return
         with builder.when(builder.op("and", failed, builder.read(self.ok)) if self.goes_on else failed):
             with builder.when(self.stop(builder)) if self.has_stop_word else nullcontext():
                 builder.write(self.message, builder.op("add", FIRST_MESSAGE, check.message))
@@ -304,23 +321,27 @@ class _Faults:
         inner, outer = (body.label, self.end) if self.goes_on else (self.end, body.label)
         falls_off = not self.goes_on and not any(isinstance(last, Break) for last in body.body[-1:])
         builder.add(Block(inner, body.body + [Break(outer, body.span)] * falls_off, body.span))
-        if self.has_stop_word:
-            with builder.when(builder.op("ne", builder.read(self.message), 0)):
-                self.hand_in(builder)
-        else:
-            self.hand_in(builder)
+        message = builder.read(self.message)
+        with builder.when(builder.op("ne", message, 0)) if self.has_stop_word else nullcontext():
+            self.hand_in(builder, message, [builder.read(var) for var in self.values])
         return replace(kernel, body=Block(outer, builder.statements, body.span))
 
-    def hand_in(self, builder: Builder) -> None:
+    def hand_in(self, builder: Builder, message: Value, words: list[Value]) -> None:
         index, empty = record_word(builder, self.ticket, report.FAULT_MESSAGE), constant(U32, 0)
-        (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, empty, builder.read(self.message))
+        (earlier,) = builder.atomic("atomic_cas", self.buffer, index, U32, empty, message)
         with builder.when(builder.op("eq", earlier, 0)):
-            values = {report.FAULT_VALUES + n: builder.read(var) for n, var in enumerate(self.values)}
+            values = dict(enumerate(words, report.FAULT_VALUES))
             for word, value in (who_faulted(builder, self.ticket) | values).items():
                 builder.store(self.buffer, builder.op("add", index, word), value)
             if self.has_alarm:
                 alarm, one = Memory("alarm", "device", source=ALARM), constant(U32, 1)
                 builder.atomic("atomic_add", alarm, constant(I32, 0), U32, one, order="release")
+
+
+def _checks_in_loops(kernel: KernelIR) -> set[Value]:
+    loops = (each for each in walk([kernel.body]) if isinstance(each, Loop))
+    inside = (each for loop in loops for each in walk(loop.body))
+    return {each.args[0] for each in inside if isinstance(each, Report) and each.op == "check"}
 
 
 def _only_if(builder: Builder, condition: Value, access: Access) -> list[Value]:

@@ -19,6 +19,7 @@ from lanewise.ir.verifier import InvalidIR, verify
 from lanewise.ir.walk import memories
 from lanewise.machine import Target
 from lanewise.passes.advice import apply_advice
+from lanewise.passes.divergence import secure_reductions, vary_increments
 from lanewise.passes.emulation import emulate_collectives, widen_barriers
 from lanewise.passes.exact_sums import Accumulate, accumulate_exactly
 from lanewise.passes.exits import exits_to_branches, single_level_exits
@@ -85,6 +86,7 @@ def _target_steps(kernel: KernelIR, target: Target, repertoire: Repertoire) -> I
     simplify, emulated = simplifier(trusting=not goes_on), target.subgroups == "emulated"
 
     is_predicated = predicates_subgroups(kernel, target)
+    is_nvidia_vulkan = (target.name, target.vendor) == ("spirv", "nvidia")
 
     def simplified(step: Pass) -> Pass:
         return lambda k: k if (changed := step(k)) is k else simplify(changed)
@@ -116,7 +118,8 @@ def _target_steps(kernel: KernelIR, target: Target, repertoire: Repertoire) -> I
     if target.name != "llvm":
         yield "negative indices", wrap_by_minimum
     # Before predication, since the exits and votes that it adds are control flow like any other.
-    yield "faults", lambda k: lower_reports(k, repertoire.supports, goes_on, target.has(Ability.ALARM))
+    has_alarm = target.has(Ability.ALARM)
+    yield "faults", lambda k: lower_reports(k, repertoire.supports, goes_on, has_alarm, is_nvidia_vulkan)
     yield "hints", simplified(strip_hints)
     if emulated or target.has(DriverBug.LOCKSTEP_SUBGROUPS):
         yield "predicate", predicated("workgroup", "workgroup", "subgroup")
@@ -125,8 +128,10 @@ def _target_steps(kernel: KernelIR, target: Target, repertoire: Repertoire) -> I
         yield "predicate workgroups", predicated("workgroup", "workgroup")
     if is_predicated:
         yield "predicate subgroups", predicated("subgroup", "subgroup")
-    if (target.name, target.vendor) == ("spirv", "nvidia"):
+    if is_nvidia_vulkan:
         yield "unroll", unroll_short_loops
+    if target.has(DriverBug.MISGUARDS_REDUCTIONS):
+        yield "reductions", secure_reductions
     yield "emulate", simplified(lambda k: emulate_collectives(k, repertoire.supports, emulated))
     if target.name != "llvm" or emulated:
         yield "numbering", lambda k: drop_hardware_subgroups(k, emulated)
@@ -145,6 +150,8 @@ def _target_steps(kernel: KernelIR, target: Target, repertoire: Repertoire) -> I
         yield "fallbacks for words", lambda k: expand_unsupported(k, repertoire, remove_dead_code)
     if target.has(DriverBug.DROPS_NEGATIONS):
         yield "negations", hide_negations
+    if is_nvidia_vulkan:
+        yield "increments", vary_increments
     if target.has(DriverBug.ORDERS_ZEROS) and not kernel.fast_math:
         yield "zeros", hide_compared_zeros
     if target.has(Restriction.LOOSE_FLOATS):

@@ -47,6 +47,7 @@ from lanewise.ir.uniformity import Uniformity, analyse
 from lanewise.ir.walk import bodies, instructions, walk
 from lanewise.machine import Target
 from lanewise.passes.scoping import demote_escaping_values
+from lanewise.traits import DriverBug
 
 
 def collectives(kernel: KernelIR) -> list[Sync]:
@@ -54,9 +55,9 @@ def collectives(kernel: KernelIR) -> list[Sync]:
 
 
 def predicates_subgroups(kernel: KernelIR, target: Target) -> bool:
-    """NVIDIA's Vulkan reconverges by itself, but matches quickly only if all lanes take part."""
-    if target.subgroups == "reconverging" and (target.name, target.vendor) == ("spirv", "nvidia"):
-        return any(sync.op == "match" for sync in collectives(kernel))
+    """NVIDIA's Vulkan reconverges by itself, but reduces and matches quickly only if all lanes take part."""
+    if target.subgroups == "reconverging" and target.has(DriverBug.MISGUARDS_REDUCTIONS):
+        return any(sync.op in (*REDUCTIONS, "match") for sync in collectives(kernel))
     return target.subgroups == "plain"
 
 

@@ -14,8 +14,11 @@ from lanewise.ir.nodes import Access, Break, If, KernelIR, Loop, Statement, Sync
 from lanewise.ir.rewrite import rewrite
 from lanewise.ir.uniformity import Uniformity, analyse
 from lanewise.ir.walk import walk
+from lanewise.passes.divergence import count_reductions
 
 _TIMES = 4
+_TIMES_WITH_REDUCTIONS = 8
+"""In the branch that `secure_reductions` puts round the loop, each iteration costs as much as three."""
 _LONGEST_BODY = 32
 
 
@@ -42,13 +45,14 @@ def unroll_short_loops(kernel: KernelIR) -> KernelIR:
         test = next(statement for statement in loop.body if isinstance(statement, If))
         work = [statement for statement in loop.body if statement is not test]
         variables = {each.var: each.var for each in walk(work) if isinstance(each, VarAccess)}
-        floor = count.stop.type.lowest + _TIMES - 1
-        stop = builder.op("sub", builder.op("max", count.stop, floor), _TIMES - 1)
+        times = _TIMES_WITH_REDUCTIONS if count_reductions(loop) == 1 else _TIMES
+        floor = count.stop.type.lowest + times - 1
+        stop = builder.op("sub", builder.op("max", count.stop, floor), times - 1)
         with builder.loop("counted") as label:
             label.unroll = False
             with builder.when(builder.op("le", stop, builder.read(count.counter))):
                 builder.leave(label)
-            for _ in range(_TIMES):
+            for _ in range(times):
                 copier = Copier()
                 copier.variables = variables
                 builder.statements += copier.statements(work)
@@ -59,9 +63,13 @@ def unroll_short_loops(kernel: KernelIR) -> KernelIR:
 
 
 def _gains(loop: Loop) -> bool:
-    if loop.trips != "counted" or loop.label.unroll is not None:
+    if loop.trips == "unknown" or loop.label.unroll is not None:
         return False
     inside = list(walk(loop.body))
+    # A local array stays in registers only if the driver unrolls the whole of a loop that indexes it.
+    has_local = any(isinstance(each, Access) and each.memory.space == "local" for each in inside)
+    if loop.trips == "constant" and (has_local or not count_reductions(loop)):
+        return False
     exits = sum(isinstance(each, Break) and each.label is loop.label for each in inside)
     if len(inside) > _LONGEST_BODY or exits > 1 or any(isinstance(each, Loop) for each in inside):
         return False

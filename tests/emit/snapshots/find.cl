@@ -197,17 +197,17 @@ void lanewise_main(const Arguments args) {
   }
   u32 v47 = fault_0;
   if (v47 != 0u) {
-    u32 v48 = cas_relaxed_device_global_u32(&((__global u32*)args.report_0)[0], 0u, v47);
-    if (v48 == 0u) {
-      u32 v49 = fault_value_0;
-      u32 v50 = fault_value_1;
+    u32 v48 = fault_value_0;
+    u32 v49 = fault_value_1;
+    u32 v50 = cas_relaxed_device_global_u32(&((__global u32*)args.report_0)[0], 0u, v47);
+    if (v50 == 0u) {
       ((__global u32*)args.report_0)[1] = (u32)v0;
       ((__global u32*)args.report_0)[2] = v1;
       ((__global u32*)args.report_0)[3] = ((u32)get_group_id(1)) + args.base_y_0;
       ((__global u32*)args.report_0)[4] = ((u32)get_group_id(2)) + args.base_z_0;
       ((__global u32*)args.report_0)[21] = 0u;
-      ((__global u32*)args.report_0)[5] = v49;
-      ((__global u32*)args.report_0)[6] = v50;
+      ((__global u32*)args.report_0)[5] = v48;
+      ((__global u32*)args.report_0)[6] = v49;
     }
   }
 }

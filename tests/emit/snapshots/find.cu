@@ -153,17 +153,17 @@ extern "C" __global__ void __launch_bounds__(256) lanewise_main(const Arguments 
   }
   u32 v40 = fault_0;
   if (v40 != 0u) {
-    u32 v41 = atom_relaxed_gpu_global_cas_u32(&args.report_0[0], 0u, v40);
-    if (v41 == 0u) {
-      u32 v42 = fault_value_0;
-      u32 v43 = fault_value_1;
+    u32 v41 = fault_value_0;
+    u32 v42 = fault_value_1;
+    u32 v43 = atom_relaxed_gpu_global_cas_u32(&args.report_0[0], 0u, v40);
+    if (v43 == 0u) {
       args.report_0[1] = u32(v1);
       args.report_0[2] = v0;
       args.report_0[3] = blockIdx.y + args.base_y_0;
       args.report_0[4] = blockIdx.z + args.base_z_0;
       args.report_0[21] = 0u;
-      args.report_0[5] = v42;
-      args.report_0[6] = v43;
+      args.report_0[5] = v41;
+      args.report_0[6] = v42;
     }
   }
 }

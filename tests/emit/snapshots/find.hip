@@ -190,17 +190,17 @@ extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(256, 256))) voi
   }
   u32 v49 = fault_0;
   if (v49 != 0u) {
-    u32 v50 = atomic_cas_relaxed_device_u32(&args.report_0[0], 0u, v49);
-    if (v50 == 0u) {
-      u32 v51 = fault_value_0;
-      u32 v52 = fault_value_1;
+    u32 v50 = fault_value_0;
+    u32 v51 = fault_value_1;
+    u32 v52 = atomic_cas_relaxed_device_u32(&args.report_0[0], 0u, v49);
+    if (v52 == 0u) {
       args.report_0[1] = u32(v1);
       args.report_0[2] = v0;
       args.report_0[3] = __builtin_amdgcn_workgroup_id_y() + args.base_y_0;
       args.report_0[4] = __builtin_amdgcn_workgroup_id_z() + args.base_z_0;
       args.report_0[21] = 0u;
-      args.report_0[5] = v51;
-      args.report_0[6] = v52;
+      args.report_0[5] = v50;
+      args.report_0[6] = v51;
     }
   }
 }

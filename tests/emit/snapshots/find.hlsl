@@ -168,17 +168,17 @@ void main(uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
   }
   uint v42 = fault_0;
   if (v42 != 0u) {
-    uint v43 = report_buffer_0_atomic_cas_u32(report_0.x + uint(int(0)) * 4u, 0u, v42);
-    if (v43 == 0u) {
-      uint v44 = fault_value_0;
-      uint v45 = fault_value_1;
+    uint v43 = fault_value_0;
+    uint v44 = fault_value_1;
+    uint v45 = report_buffer_0_atomic_cas_u32(report_0.x + uint(int(0)) * 4u, 0u, v42);
+    if (v45 == 0u) {
       report_buffer_0_store_u32(report_0.x + uint(int(1)) * 4u, uint(v1));
       report_buffer_0_store_u32(report_0.x + uint(int(2)) * 4u, v0);
       report_buffer_0_store_u32(report_0.x + uint(int(3)) * 4u, 0u);
       report_buffer_0_store_u32(report_0.x + uint(int(4)) * 4u, 0u);
       report_buffer_0_store_u32(report_0.x + uint(int(21)) * 4u, 0u);
-      report_buffer_0_store_u32(report_0.x + uint(int(5)) * 4u, v44);
-      report_buffer_0_store_u32(report_0.x + uint(int(6)) * 4u, v45);
+      report_buffer_0_store_u32(report_0.x + uint(int(5)) * 4u, v43);
+      report_buffer_0_store_u32(report_0.x + uint(int(6)) * 4u, v44);
     }
   }
 }

@@ -202,17 +202,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
   }
   let v47 = fault_0;
   if (v47 != 0u) {
-    let v48 = report_buffer_0_cas_u32(args.report_0.x / 4u + 0u, 0u, v47);
-    if (v48 == 0u) {
-      let v49 = fault_value_0;
-      let v50 = fault_value_1;
+    let v48 = fault_value_0;
+    let v49 = fault_value_1;
+    let v50 = report_buffer_0_cas_u32(args.report_0.x / 4u + 0u, 0u, v47);
+    if (v50 == 0u) {
       report_buffer_0_store_u32(args.report_0.x / 4u + 1u, u32(v0));
       report_buffer_0_store_u32(args.report_0.x / 4u + 2u, v1);
       report_buffer_0_store_u32(args.report_0.x / 4u + 3u, 0u);
       report_buffer_0_store_u32(args.report_0.x / 4u + 4u, 0u);
       report_buffer_0_store_u32(args.report_0.x / 4u + 21u, 0u);
-      report_buffer_0_store_u32(args.report_0.x / 4u + 5u, v49);
-      report_buffer_0_store_u32(args.report_0.x / 4u + 6u, v50);
+      report_buffer_0_store_u32(args.report_0.x / 4u + 5u, v48);
+      report_buffer_0_store_u32(args.report_0.x / 4u + 6u, v49);
     }
   }
 }

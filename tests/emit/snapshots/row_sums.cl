@@ -112,16 +112,16 @@ void lanewise_main(const Arguments args) {
     return;
   } end_0:;
   u32 v13 = fault_0;
-  u32 v14 = cas_relaxed_device_global_u32(&((__global u32*)args.report_0)[0], 0u, v13);
-  if (v14 == 0u) {
-    u32 v15 = fault_value_0;
-    u32 v16 = fault_value_1;
+  u32 v14 = fault_value_0;
+  u32 v15 = fault_value_1;
+  u32 v16 = cas_relaxed_device_global_u32(&((__global u32*)args.report_0)[0], 0u, v13);
+  if (v16 == 0u) {
     ((__global u32*)args.report_0)[1] = (u32)((i32)get_local_id(0));
     ((__global u32*)args.report_0)[2] = ((u32)get_group_id(0)) + args.base_x_0;
     ((__global u32*)args.report_0)[3] = ((u32)get_group_id(1)) + args.base_y_0;
     ((__global u32*)args.report_0)[4] = ((u32)get_group_id(2)) + args.base_z_0;
     ((__global u32*)args.report_0)[21] = 0u;
-    ((__global u32*)args.report_0)[5] = v15;
-    ((__global u32*)args.report_0)[6] = v16;
+    ((__global u32*)args.report_0)[5] = v14;
+    ((__global u32*)args.report_0)[6] = v15;
   }
 }

@@ -98,16 +98,16 @@ extern "C" __global__ void __launch_bounds__(256) lanewise_main(const Arguments 
     return;
   } end_0:;
   u32 v13 = fault_0;
-  u32 v14 = atom_relaxed_gpu_global_cas_u32(&args.report_0[0], 0u, v13);
-  if (v14 == 0u) {
-    u32 v15 = fault_value_0;
-    u32 v16 = fault_value_1;
+  u32 v14 = fault_value_0;
+  u32 v15 = fault_value_1;
+  u32 v16 = atom_relaxed_gpu_global_cas_u32(&args.report_0[0], 0u, v13);
+  if (v16 == 0u) {
     args.report_0[1] = u32(i32(threadIdx.x));
     args.report_0[2] = blockIdx.x + args.base_x_0;
     args.report_0[3] = blockIdx.y + args.base_y_0;
     args.report_0[4] = blockIdx.z + args.base_z_0;
     args.report_0[21] = 0u;
-    args.report_0[5] = v15;
-    args.report_0[6] = v16;
+    args.report_0[5] = v14;
+    args.report_0[6] = v15;
   }
 }

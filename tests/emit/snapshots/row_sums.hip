@@ -106,16 +106,16 @@ extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(256, 256))) voi
     return;
   } end_0:;
   u32 v13 = fault_0;
-  u32 v14 = atomic_cas_relaxed_device_u32(&args.report_0[0], 0u, v13);
-  if (v14 == 0u) {
-    u32 v15 = fault_value_0;
-    u32 v16 = fault_value_1;
+  u32 v14 = fault_value_0;
+  u32 v15 = fault_value_1;
+  u32 v16 = atomic_cas_relaxed_device_u32(&args.report_0[0], 0u, v13);
+  if (v16 == 0u) {
     args.report_0[1] = u32(i32(__builtin_amdgcn_workitem_id_x()));
     args.report_0[2] = __builtin_amdgcn_workgroup_id_x() + args.base_x_0;
     args.report_0[3] = __builtin_amdgcn_workgroup_id_y() + args.base_y_0;
     args.report_0[4] = __builtin_amdgcn_workgroup_id_z() + args.base_z_0;
     args.report_0[21] = 0u;
-    args.report_0[5] = v15;
-    args.report_0[6] = v16;
+    args.report_0[5] = v14;
+    args.report_0[6] = v15;
   }
 }

@@ -219,16 +219,16 @@ void main(uint3 group : SV_GroupID, uint thread : SV_GroupIndex) {
     return;
   }
   uint v122 = fault_0;
-  uint v123 = report_buffer_0_atomic_cas_u32(report_0.x + uint(int(0)) * 4u, 0u, v122);
-  if (v123 == 0u) {
-    uint v124 = fault_value_0;
-    uint v125 = fault_value_1;
+  uint v123 = fault_value_0;
+  uint v124 = fault_value_1;
+  uint v125 = report_buffer_0_atomic_cas_u32(report_0.x + uint(int(0)) * 4u, 0u, v122);
+  if (v125 == 0u) {
     report_buffer_0_store_u32(report_0.x + uint(int(1)) * 4u, uint(int(thread)));
     report_buffer_0_store_u32(report_0.x + uint(int(2)) * 4u, (group.y * 65535u) + (group.x + base_x_0));
     report_buffer_0_store_u32(report_0.x + uint(int(3)) * 4u, 0u);
     report_buffer_0_store_u32(report_0.x + uint(int(4)) * 4u, 0u);
     report_buffer_0_store_u32(report_0.x + uint(int(21)) * 4u, 0u);
-    report_buffer_0_store_u32(report_0.x + uint(int(5)) * 4u, v124);
-    report_buffer_0_store_u32(report_0.x + uint(int(6)) * 4u, v125);
+    report_buffer_0_store_u32(report_0.x + uint(int(5)) * 4u, v123);
+    report_buffer_0_store_u32(report_0.x + uint(int(6)) * 4u, v124);
   }
 }

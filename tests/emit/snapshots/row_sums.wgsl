@@ -228,16 +228,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     return;
   }
   let v126 = fault_0;
-  let v127 = report_buffer_0_cas_u32(args.report_0.x / 4u + 0u, 0u, v126);
-  if (v127 == 0u) {
-    let v128 = fault_value_0;
-    let v129 = fault_value_1;
+  let v127 = fault_value_0;
+  let v128 = fault_value_1;
+  let v129 = report_buffer_0_cas_u32(args.report_0.x / 4u + 0u, 0u, v126);
+  if (v129 == 0u) {
     report_buffer_0_store_u32(args.report_0.x / 4u + 1u, u32(i32(thread)));
     report_buffer_0_store_u32(args.report_0.x / 4u + 2u, (group.y * 65535u) + (group.x + args.base_x_0));
     report_buffer_0_store_u32(args.report_0.x / 4u + 3u, 0u);
     report_buffer_0_store_u32(args.report_0.x / 4u + 4u, 0u);
     report_buffer_0_store_u32(args.report_0.x / 4u + 21u, 0u);
-    report_buffer_0_store_u32(args.report_0.x / 4u + 5u, v128);
-    report_buffer_0_store_u32(args.report_0.x / 4u + 6u, v129);
+    report_buffer_0_store_u32(args.report_0.x / 4u + 5u, v127);
+    report_buffer_0_store_u32(args.report_0.x / 4u + 6u, v128);
   }
 }

@@ -33,7 +33,7 @@ _TRAITS = {
     Ability.UNIFORM_SUBGROUPS: "shaderSubgroupUniformControlFlow",
     Ability.SHARED_VIEWS: "workgroupMemoryExplicitLayout",
 }
-_NVIDIA_BUGS = (DriverBug.DROPS_NEGATIONS, DriverBug.NARROWS_CONVERSIONS)
+_NVIDIA_BUGS = (DriverBug.DROPS_NEGATIONS, DriverBug.NARROWS_CONVERSIONS, DriverBug.MISGUARDS_REDUCTIONS)
 _FACTORS = {
     (vk.COMPONENT_TYPE_FLOAT16_KHR, vk.COMPONENT_TYPE_FLOAT32_KHR): "f16",
     (vk.COMPONENT_TYPE_BFLOAT16_KHR, vk.COMPONENT_TYPE_FLOAT32_KHR): "bf16",
@@ -138,9 +138,7 @@ def _abilities(gpu: Gpu) -> Iterator[Trait]:
         yield from (Restriction.WORD_PAIRS, Restriction.WORDS_ONLY)
     if NARROW_TYPES - gpu.features:
         yield Restriction.WORDS_ONLY
-    is_nvidia = gpu.properties12.driverID == vk.DRIVER_ID_NVIDIA_PROPRIETARY
-    # When it is short of predicate registers, NVIDIA's compiler guards a reduction with the wrong one.
-    if gpu.properties11.subgroupSupportedOperations & vk.SUBGROUP_FEATURE_ARITHMETIC_BIT and not is_nvidia:
+    if gpu.properties11.subgroupSupportedOperations & vk.SUBGROUP_FEATURE_ARITHMETIC_BIT:
         yield Ability.REDUCTIONS
     if gpu.is_software:
         yield Ability.CHEAP_LOCAL_ARRAYS
@@ -150,7 +148,7 @@ def _abilities(gpu: Gpu) -> Iterator[Trait]:
         yield Ability.PUSH_CONSTANTS_256
     if {"shaderFmaFloat32", "shaderFmaFloat64"} <= gpu.features:
         yield from (Ability.FUSED_FMA, Ability.FMA_INSTRUCTION)
-    if is_nvidia:
+    if gpu.properties12.driverID == vk.DRIVER_ID_NVIDIA_PROPRIETARY:
         # Vulkan leaves these open, but they are single instructions of the hardware, the same as CUDA's.
         yield from (Ability.FUSED_FMA, Ability.RECIPROCAL)
     if gpu.properties12.denormBehaviorIndependence != vk.SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE:
