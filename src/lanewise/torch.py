@@ -51,7 +51,8 @@ def op(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
         @functools.wraps(function)
         def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-            if not torch.compiler.is_compiling() and not any(getattr(x, "is_meta", False) for x in arguments):
+            is_traced = torch.compiler.is_compiling() or pytorch.is_tracing()
+            if not is_traced and not any(getattr(x, "is_meta", False) for x in arguments):
                 return function(*arguments, **keywords)
             rest = [
                 keywords[each] if each in keywords else defaults[each] for each in names[len(arguments) :]

@@ -118,6 +118,32 @@ def test_an_op_compiles_whole(torch):
             torch.compile(lambda a, f=function: f(a).sum(), fullgraph=True, backend="aot_eager")(a).backward()
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tracer", ["jit", "fx"])
+def test_a_trace_has_an_op_and_refuses_a_bare_launch(torch, tracer):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    import lanewise.torch
+
+    def trace(function):
+        example = torch.ones(4)
+        for _ in range(4):  # Repeated calls take shorter paths.
+            function(example)
+        if tracer == "jit":
+            return torch.jit.trace(lambda x: function(x), example, check_trace=False)
+        return make_fx(lambda x: function(x))(example)
+
+    def squared(x):
+        rotate.over(4)(out := x.clone(), x.clone())
+        return out
+
+    for function in squared, algorithms.inclusive_scan:
+        with pytest.raises(RuntimeError, match="would leave this out"):
+            trace(function)
+    traced = trace(lanewise.torch.op(f"tests::squared_for_{tracer}")(squared))
+    assert traced(torch.arange(4.0)).tolist() == [0, 1, 4, 9]
+
+
 @pytest.mark.heavy
 def test_a_bare_launch_is_a_clean_graph_break(torch):
     graphs = []

@@ -41,6 +41,7 @@ class _Call:
         self._run, self._device, self._executor = run, x.device, executor_of(x.device)
         self._allocate = pytorch.allocator(result.whole)
         self._plain, self._strides, self._forward_mode = torch.Tensor, tensor.stride(), pytorch.forward_mode()
+        self._is_jit_tracing, self._count_modes = pytorch.tracing_signs()
         self._their_stream = pytorch.current_stream() if tensor.is_cuda else None
         # With a lazy conjugate or sign, the address does not tell the values.
         is_direct = self._strides[-1] == 1 and not tensor.is_complex()
@@ -65,6 +66,8 @@ class _Call:
             or (source | target) % WIDE_ACCESS
             or watchers
             or self._forward_mode._current_level >= 0
+            or self._is_jit_tracing()
+            or self._count_modes()
             or (self._their_stream and self._their_stream(executor.index))
             or (streams.concurrent and streams.current())
         ):

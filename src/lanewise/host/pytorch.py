@@ -89,7 +89,30 @@ def needs_gradient(arrays: Iterable[object]) -> bool:
         return False
     if forward_mode()._current_level >= 0:
         _refuse_tangents(arrays := list(arrays))
+    if is_tracing() and any(map(memory_of, arrays := list(arrays))):
+        raise RuntimeError(
+            "torch.jit.trace and make_fx record only PyTorch's operators, and would leave this out: "
+            "do it inside a lanewise.torch.op"
+        )
     return is_grad_enabled() and any(map(_is_in_graph, arrays))
+
+
+def tracing_signs() -> tuple[Callable[[], bool], Callable[[], int]]:
+    """Whether the JIT traces, and how many modes are on. Both are quick, and `is_tracing` needs one."""
+    bindings = sys.modules["torch"]._C
+    return bindings._is_tracing, bindings._len_torch_dispatch_stack
+
+
+def is_tracing() -> bool:
+    """Whether operators on real tensors are being recorded, to be run again without the program."""
+    bindings = sys.modules["torch"]._C
+    if bindings._is_tracing():
+        # An `autograd.Function` is recorded whole. Only inside one, or in inference, is the forward mode off.
+        return bool(bindings._is_fwd_grad_enabled() or bindings.is_inference_mode_enabled())
+    return bool(
+        bindings._len_torch_dispatch_stack()
+        and bindings._get_dispatch_mode(bindings._TorchDispatchModeKey.PROXY)
+    )
 
 
 def forward_mode() -> Any:

@@ -51,6 +51,7 @@ class DirectCall:
                 conditions.append(f"(({' or '.join(tests)}) and {call(pytorch.is_grad_enabled)})")
             if self._tensors:
                 conditions.append(f"{self._writer.bind(pytorch.forward_mode())}._current_level >= 0")
+                conditions += map(call, pytorch.tracing_signs())
         if self._variant.follows_pointers:
             conditions.append(self._writer.bind(keeping.keepers))
         written = (view for name, view in self._views.items() if name in self._variant.written)
