@@ -14,20 +14,6 @@ from lanewise.host.views import view_of
 
 
 @pytest.fixture
-def torch(device):
-    """With the device's tensors as the default ones."""
-    if device.name not in ("cpu", "check", "cuda", "hip"):
-        pytest.skip("PyTorch has no tensors there")
-    import torch
-
-    on_host = device.name in ("cpu", "check")
-    if not on_host and not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no GPU")
-    with torch.device("cpu" if on_host else "cuda"):
-        yield torch
-
-
-@pytest.fixture
 def shared(torch, device):
     if device.name == "check":
         pytest.skip("a view of a tensor is an array of cpu")
