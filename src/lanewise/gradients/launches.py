@@ -181,16 +181,10 @@ class _Launch(Step):
         key = variant, grid, *self.groups.values(), *[(x.shape, x.strides) for x in arrays.values()]
         if not (plan := _plans.get(key)):
             plan = _plans[key] = _Plan(self, variant, grid if isinstance(grid, Grid) else None)
-        self._plan, self.needed, self.needed_groups, self.read = (
-            plan,
-            plan.needed,
-            plan.needed_groups,
-            plan.read,
-        )
-        self.is_repeatable, self.follows_pointers = (
-            plan.adjoints.kernel.is_repeatable,
-            variant.follows_pointers,
-        )
+        self._plan = plan
+        self.needed, self.needed_groups, self.read = plan.needed, plan.needed_groups, plan.read
+        self.is_repeatable = plan.adjoints.kernel.is_repeatable
+        self.follows_pointers = variant.follows_pointers
         self._is_own = _are_own(arrays.values())
         self.relaunch = plan.relauncher(variant) if self._is_own else None
 
@@ -270,18 +264,10 @@ class _Launch(Step):
         for name, memory in copies.items():
             shadow, type = shadows[shadow_of(name)], float_layout(self.extents[name].element)
             assert type
-            count = shadow.nbytes // type.size
-            sums.add_rows(
-                View(self.executor, shadow.owner, shadow.address, type, (count,), (1,)),
-                View(
-                    self.executor,
-                    memory.owner,
-                    memory.address,
-                    type,
-                    (COPIES, count),
-                    (PITCH // type.size, 1),
-                ),
-            )
+            count, pitch = shadow.nbytes // type.size, PITCH // type.size
+            total = View(self.executor, shadow.owner, shadow.address, type, (count,), (1,))
+            rows = View(self.executor, memory.owner, memory.address, type, (COPIES, count), (pitch, 1))
+            sums.add_rows(total, rows)
 
     def _spared(self, variant: Variant, values: Values) -> Mapping[str, View]:
         """With a copy in place of what the forward sweep writes, so that what was saved stays as it is."""
