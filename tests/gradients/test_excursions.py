@@ -1,6 +1,7 @@
 """What NumPy or PyTorch computes between a tape's launches never passes for a constant."""
 
 import pickle
+from collections import UserList, deque
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def in_place(y):
 
 
 def assigned(y):
-    copy = np.zeros_like(y).view(type(y))
+    copy = np.zeros_like(y)
     copy[1:] = y[:1]
     return copy
 
@@ -39,6 +40,9 @@ DETOURS = {
     "upload": lambda y: lw.asarray(np.linalg.eigh(np.diag(np.float64(y))).eigenvalues, f32),
     "in place": in_place,
     "assigned": assigned,
+    "filled": lambda y: np.full_like(y, y),
+    "deque": lambda y: np.concatenate(deque([y])),
+    "other container": lambda y: np.stack(UserList([y]))[0],
 }
 
 
@@ -103,7 +107,13 @@ def test_a_loss_that_does_not_depend_on_an_input_gives_zeros(device):
     assert [each.item() for each in tape.gradient(second, (a, b))] == [0, 5]
 
 
+def converted_in_inference_mode(torch, x, y):
+    with torch.inference_mode():
+        return y.double().float()
+
+
 TORCH_DETOURS = {
+    "inference mode": converted_in_inference_mode,
     "arithmetic": lambda torch, x, y: (y - y.mean()).relu(),
     "of the input": lambda torch, x, y: 2 * x,
     "in place": lambda torch, x, y: torch.zeros_like(y).add_(y[:1]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -13,6 +14,8 @@ import numpy.typing as npt
 from lanewise.gradients.excursions import Foreign
 from lanewise.host import observing, views
 from lanewise.host.graph_breaks import breaks_graph
+
+_CONTAINERS = list, tuple, deque
 
 
 class FollowedArray(np.ndarray[Any, Any]):
@@ -30,7 +33,14 @@ class FollowedArray(np.ndarray[Any, Any]):
         return result
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        return _call(function, arguments, keywords)
+        if not {*types} <= {np.ndarray, FollowedArray}:
+            return _call(function, arguments, keywords)
+
+        # Calling `function` would come back here for ever, if some other container still held this array.
+        def implementation(*plain: Any, **named: Any) -> Any:
+            return _plain(self).__array_function__(function, types, plain, named)
+
+        return _call(implementation, arguments, keywords, _reads_only_a_shape(function.__name__))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         _plain(self)[index] = value
@@ -48,14 +58,19 @@ def of_numpy(array: npt.NDArray[Any]) -> Foreign:
     return Foreign(_root(array), bounds, None)
 
 
-def _call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def _call(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    skips_first: bool = False,
+) -> Any:
     result = function(
         *_mapped(_plain, arguments), **{name: _mapped(_plain, x) for name, x in keywords.items()}
     )
-    if not observing.thread.tapes or _reads_only_a_shape(function.__name__):
+    if not observing.thread.tapes:
         return result
     # A function with no result, such as `np.copyto`, changes its first argument.
-    _note([arguments, [*keywords.values()]], arguments[:1] if result is None else [result])
+    _note([arguments[skips_first:], [*keywords.values()]], arguments[:1] if result is None else [result])
     return _mapped(lambda x: x.view(FollowedArray) if type(x) is np.ndarray and _has_floats(x) else x, result)
 
 
@@ -82,7 +97,7 @@ def _root(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 
 def _items(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, _CONTAINERS):
         for item in value:
             yield from _items(item)
     else:
@@ -90,12 +105,13 @@ def _items(value: Any) -> Iterator[Any]:
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, _CONTAINERS):
         return function(value)
     return getattr(type(value), "_make", type(value))(_mapped(function, item) for item in value)
 
 
 def _reads_only_a_shape(name: str) -> bool:
+    """Of its first argument."""
     return name.endswith("_like") or name.startswith("new_")
 
 
@@ -139,12 +155,13 @@ def _mode() -> Any:
         @breaks_graph
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = operator(*args, **(kwargs := kwargs or {}))
-            name = operator.__name__.partition(".")[0]
-            is_idle = getattr(operator, "is_view", False) or _reads_only_a_shape(name)
-            for log in () if is_idle or observing.thread.is_paused else observing.thread.tapes:
-                log.note_computed(
-                    floats([args, [*kwargs.values()]]), floats([args[:1] if result is None else result])
-                )
+            if observing.thread.is_paused or _reads_only_a_shape(operator.__name__.partition(".")[0]):
+                return result
+            used, made = floats([args, [*kwargs.values()]]), floats([args[:1] if result is None else result])
+            if getattr(operator, "is_view", False):  # In inference mode, `to` and `reshape` may still copy.
+                made = [x for x in made if all(x.owner is not source.owner for source in used)]
+            for log in observing.thread.tapes:
+                log.note_computed(used, made)
             return result
 
     return Following
