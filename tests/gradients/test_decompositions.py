@@ -78,6 +78,67 @@ def test_what_is_made_of_all_the_vectors_has_a_limit(device, dtype, function):
             np.testing.assert_allclose(found, right, atol=10 * math.sqrt(epsilon))
 
 
+def test_terms_that_cancel_at_rest(device):
+    def spin(a):
+        u, s, vh = np.linalg.svd(a)
+        strain = u * s @ vh - u @ vh
+        return (strain @ a.T)[1, 0] - (strain @ a.T)[0, 1]
+
+    turns = np.linalg.qr(np.random.default_rng(0).normal(size=(32, 3, 3)))[0]
+    a, out = lw.asarray(np.float32(turns)), lw.zeros(32, lw.f32)
+    with lw.Tape() as tape:
+        kernel_of(spin, np.float32).over(32)(a, out)
+    np.testing.assert_allclose(tape.gradient(out, a).numpy(), 0, atol=5e-3)
+
+
+def test_a_material_at_rest_through_the_steps_of_a_loop(device):
+    @lw.kernel
+    def relax(a: lw.Array[lw.Matrix[lw.f32, 2, 2]], out, steps):
+        f = a[0]
+        for _ in range(steps):
+            u, s, vh = np.linalg.svd(f)
+            f = f - u * (s - 1) @ vh / 4
+        out[0] = f[1, 0] + f[0, 1]
+
+    for gap in (0, 1e-7, 1e-5, 1e-2):
+        a, out = lw.asarray(np.float32([np.diag([1, 1 + gap])])), lw.zeros(1, lw.f32)
+        with lw.Tape() as tape:
+            relax.over(1)(a, out, 3)
+        np.testing.assert_allclose(tape.gradient(out, a).numpy()[0], 0.75**3 * (1 - np.eye(2)), atol=5e-3)
+
+
+def test_a_single_vector_in_a_loop(device):
+    @lw.kernel
+    def turn(a: lw.Array[lw.Matrix[lw.f32, 2, 2]], out):
+        total = 1.0
+        for k in range(len(a)):
+            w, v = np.linalg.eigh(a[k])
+            total += total * w[0] * v[0, 0] * v[1, 0]
+        out[0] = total
+
+    def slopes(gap):
+        a, out = lw.asarray(np.float32([np.diag([1, 1 + gap])] * 2)), lw.zeros(1, lw.f32)
+        with lw.Tape() as tape:
+            turn.over(1)(a, out)
+        return tape.gradient(out, a).numpy()[:, 1, 0]
+
+    np.testing.assert_allclose(slopes(2**-16), -(2**16), rtol=1e-3)
+    with pytest.raises(lw.GradientError, match="single vectors"):
+        slopes(0)
+
+
+def test_a_gradient_that_is_only_rounding_error_is_refused(device):
+    def exponential(a):
+        w, v = np.linalg.eigh(a)
+        return (v * np.exp(w) @ v.T)[1, 0]
+
+    kernel, strain = kernel_of(exponential, np.float32), TURN @ np.diag([-1, 1, 2]) @ TURN.T
+    for scale in (0, 1e-3):
+        assert gradient(kernel, scale * strain, np.float32)[1, 0] == pytest.approx(1, abs=5e-3)
+    with pytest.raises(lw.GradientError, match="lost in rounding"):
+        gradient(kernel, 1e-9 * strain, np.float32)
+
+
 def test_a_vector_that_stands_apart_from_two_equal_values(device):
     def of_a_normal(a):
         normal = np.linalg.eigh(a)[1][:, 0]

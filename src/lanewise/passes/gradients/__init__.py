@@ -33,7 +33,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lanewise.errors import GradientError, Span
-from lanewise.ir.nodes import Access, KernelIR, Memory, Statement
+from lanewise.ir.nodes import Access, KernelIR, Memory, Statement, Var
 from lanewise.ir.walk import instructions
 from lanewise.passes.exits import exits_to_branches
 from lanewise.passes.gradients import stacks
@@ -85,24 +85,25 @@ def differentiate(
     """
     kernel, activity = flow.kernel, Activity(flow, varied, useful)
     sweeps = Sweeps(flow, activity, calculus, () if calculus.is_exact else covered)
+    twins: dict[Var, Var] = {}
 
-    def finished(statements: list[Statement]) -> KernelIR:
+    def finished(statements: list[Statement], stack: Memory | None = None) -> KernelIR:
         whole = replace(kernel, body=replace(kernel.body, label=sweeps.end, body=statements))
         whole = prune(
             drop_rules(inline_calls(whole), keeps_replacements=True), flow, sweeps.shadows.is_shadow
         )
-        return resolve_replacements(whole, bool(flow.overlapping))
+        return resolve_replacements(whole, bool(flow.overlapping), twins, stack)
 
     adjoint, measurer, loop = finished(sweeps.forward + sweeps.backward), None, None
     summed = sweeps.shadows.summed(adjoint) if calculus.is_exact else []
-    if (frames := stacks.still_needed(sweeps.frames, adjoint)) or shared_words(summed):
+    if (frames := stacks.still_needed(sweeps.frames, adjoint, twins)) or shared_words(summed):
         words = None if shared_words(summed) else stacks.fixed_depth(frames)
         if words is None:
             measurer = finished(stacks.measuring(frames, sweeps.forward, kernel))
             loop = frames[0].span if frames else None
-        statements, messages = stacks.stacking(frames, sweeps.forward + sweeps.backward, kernel, words)
+        statements, messages, stack = stacks.stacking(frames, sweeps.forward + sweeps.backward, kernel, words)
         kernel = replace(kernel, messages=messages)
-        adjoint = finished(statements)
+        adjoint = finished(statements, stack)
     refusal = activity.refusal or sweeps.refusal or refusal_to_replay(adjoint, sweeps.shadows.is_shadow)
     reads = _arguments(adjoint, flow.groups)
     adjoint = replace(adjoint, runs_alone=sweeps.shadows.runs_alone)

@@ -11,7 +11,8 @@ The front end translates the rule beside each call, in a branch that only the ba
 `%z = replaced %x %y %w...` is `%x`, except in an adjoint in which some `%w` is active. There it has the value
 of `%y`, and its gradient still goes to `%x`. `lang/ndarray/gradients.py` says what that is for.
 
-In a rule, `unreplaced %d %e` is what `%d` would be with nothing replaced, or `%e` if that is unknown.
+In a rule, `unreplaced %d %e` is what `%d` would be with nothing replaced, or what `%e` would if that is
+inexact.
 `is_stored %z` is whether `%z` goes unchanged to an array that has a gradient.
 """
 

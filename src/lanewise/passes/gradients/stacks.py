@@ -10,7 +10,7 @@ together would need too much, the host launches the adjoint several times, each 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lanewise.dtypes import I32, U32
@@ -45,11 +45,12 @@ class LoopFrame:
         return sum(word_count(var.type) for var in self.variables)
 
 
-def still_needed(frames: Sequence[LoopFrame], adjoint: KernelIR) -> list[LoopFrame]:
-    """Leaves each frame only the variables that the pruned `adjoint` uses."""
+def still_needed(frames: Sequence[LoopFrame], adjoint: KernelIR, twins: Mapping[Var, Var]) -> list[LoopFrame]:
+    """Leaves each frame only those of its variables, and of their `twins`, that the pruned `adjoint` uses."""
     used = {instr.var for instr in instructions(adjoint) if isinstance(instr, VarAccess)}
     for frame in frames:
-        frame.variables = [var for var in frame.variables if var in used and frame.is_reversed]
+        variables = frame.variables + [twins[var] for var in frame.variables if var in twins]
+        frame.variables = [var for var in variables if var in used and frame.is_reversed]
     return [frame for frame in frames if frame.variables]
 
 
@@ -89,8 +90,8 @@ def measuring(frames: Sequence[LoopFrame], forward: list[Statement], kernel: Ker
 
 def stacking(
     frames: Sequence[LoopFrame], sweeps: list[Statement], kernel: KernelIR, local_words: int | None
-) -> tuple[list[Statement], tuple[Message, ...]]:
-    """Gives the adjoint's statements, and its messages."""
+) -> tuple[list[Statement], tuple[Message, ...], Memory]:
+    """Gives the adjoint's statements, its messages and the stack."""
     builder, top, messages = Builder(kernel.body.span), Var(I32, "top"), list(kernel.messages)
     builder.write(top, 0)
     depth: Value
@@ -135,7 +136,7 @@ def stacking(
             popped = (builder.load(stack, place(level, n), U32, valid=valid)[0] for n in range(frame.words))
             for var in frame.variables:
                 builder.write(var, from_words(builder, popped, var.type))
-    return builder.statements, tuple(messages)
+    return builder.statements, tuple(messages), stack
 
 
 def group_in_batch(builder: Builder) -> Value:
