@@ -8,6 +8,8 @@ import torch
 from lanewise.runtime.hip import device, targets
 from lanewise.traits import DriverBug
 
+_REFUSALS = ("'HIP' backend", "not linked with support for hip devices", "cuda:0 and hip:0")
+
 torch.cuda.init()
 # It would count with AMD's own tool.
 count = torch.cuda.device_count()
@@ -28,7 +30,7 @@ device.make_target = with_the_bugs_of_nvrtc
 def pytest_runtest_call():
     try:
         return (yield)
-    except NotImplementedError as error:
-        if "'HIP' backend" in str(error):
+    except RuntimeError as error:
+        if any(words in str(error) for words in _REFUSALS):
             pytest.skip("PyTorch for CUDA cannot use ROCm's memory from DLPack")
         raise
