@@ -80,8 +80,9 @@ def pending_count(device: lw.Device) -> tuple[lw.DeviceArray, Callable[[], int]]
             executor.wait_for_own(view)
         if not runtime.reads_pinned_sooner:
             return int(copying.to_host(view).view(np.uint64)[0])
+        count = ctypes.c_uint64.from_address(runtime.on_host(view.address, 8, "pinned") or 0)
         runtime.streams.wait()
         executor.deliver(view)
-        return ctypes.c_uint64.from_address(runtime.on_host(view.address, 8, "pinned") or 0).value
+        return count.value
 
     return lw.DeviceArray(view), read

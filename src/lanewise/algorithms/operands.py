@@ -80,10 +80,10 @@ class Operand(NamedTuple):
         """As a result, the first `count()` elements. A device array calls that only when it is used."""
 
         def cut() -> Any:
-            found = self.whole[: count()]
+            found = self.whole[: (length := count())]
             # A few are copied, or they would keep all the memory alive.
-            if 4 * len(found) < self.shape[0]:
-                found, long = self.empty((len(found),), self.dtype).whole, found
+            if 4 * length < self.shape[0]:
+                found, long = self.empty((length,), self.dtype).whole, found
                 found[...] = long
             return found
 
@@ -123,7 +123,8 @@ def _reader(kind: type) -> Callable[[Any, str, Operand | None], Operand]:
 
 
 def _of_ours(array: lw.DeviceArray, *_: object, hand_over: Callable[[Any], Any] | None = None) -> Operand:
-    return Operand(array, array.shape, array.dtype, array.device, _ours(array.device, hand_over), array)
+    device = array.device
+    return Operand(array, array.shape, array.dtype, device, _ours(device, hand_over), array)
 
 
 @functools.cache
