@@ -30,7 +30,7 @@ def as_new_shape(given: Any) -> Shape:
 
 
 def indexed(view: View, index: object) -> View:
-    if type(index) is slice and view.shape:  # The usual case takes a third of the time.
+    if type(index) is slice and view.shape:  # The usual case takes half the time.
         chosen, (stride, *others) = range(view.shape[0])[index], view.strides
         return view.at(chosen.start * stride, (len(chosen), *view.shape[1:]), (chosen.step * stride, *others))
     items = list(index) if isinstance(index, tuple) else [index]
