@@ -90,13 +90,13 @@ def stretch_total(
     return subgroup.broadcast(total, 0)
 
 
-def workgroup_total(stream: ScanJob, start: int, size: int, rows: int, run: int, whole: bool = False) -> Any:
+def workgroup_total(stream: ScanJob, start: int, size: int, rows: int, run: int) -> Any:
     """Of `size` elements, or those up to the stream's end. Each subgroup's share is a number of steps."""
     share = size // subgroup.count()
     first, total = start + subgroup.id() * share, stream.blank
-    length = size if whole else min(size, stream.length - start)
+    length = min(size, stream.length - start)
     if subgroup.id() * share < length:
-        total = stretch_total(stream, first, min(share, length - subgroup.id() * share), rows, run, whole)
+        total = stretch_total(stream, first, min(share, length - subgroup.id() * share), rows, run)
     if subgroup.count() == 1:
         return total
     parts = shared_values(total, subgroup.count())

@@ -22,7 +22,7 @@ from lanewise.runtime.streams import Work
 
 
 def record(event: object, work: Work) -> None:
-    # As `observing.paused`, which would take a tenth of the time.
+    # This is `observing.paused` written out, since calling that would be a tenth of this function's time.
     thread = observing.thread
     was_paused, thread.is_paused = thread.is_paused, True
     try:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Protocol
 from weakref import WeakSet, ref
 
-from lanewise.dtypes import U8
+from lanewise.dtypes import U8, round_up
 from lanewise.forks import hold_across_fork
 from lanewise.host.batches import Backing
 from lanewise.host.stretches import Bounds, Stretches
@@ -60,7 +60,7 @@ class Shelves:
     def place_for(self, kept: Kept) -> tuple[Backing, int]:
         """It is as aligned as the original, and after a fault as much in doubt."""
         padding, (batch, ticket) = kept.low % WIDE_ACCESS, kept.owner.origin
-        size, shelf = (padding + kept.high - kept.low + ALIGNMENT - 1) & -ALIGNMENT, self._shelf
+        size, shelf = round_up(padding + kept.high - kept.low, ALIGNMENT), self._shelf
         if (
             not shelf
             or self._free + size > self._end

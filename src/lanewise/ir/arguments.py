@@ -11,7 +11,7 @@ from typing import Any, cast
 from lanewise.dtypes import U32, U64, Scalar, round_up
 from lanewise.ir.builder import constant
 from lanewise.ir.nodes import Const, Instr, KernelIR, Param, Report, Value
-from lanewise.ir.walk import instructions, memories, operands, walk, written_memories
+from lanewise.ir.walk import memories, operands, walk, written_memories
 from lanewise.layout import Layout, Slot, Source, TensorMap
 
 REPORT = Source("report")
@@ -38,12 +38,15 @@ def lay_out(kernel: KernelIR, *, describe: bool = False) -> Layout:
     for memory in used if describe else ():
         types.update((n.source, n.type) for n in memory.shape + memory.strides if isinstance(n, Param))
     written = {memory.source for memory in written_memories(kernel)} | {REPORT}
+    maps = []
     for statement in walk([kernel.body]):
         types.update((arg.source, arg.type) for arg in operands(statement) if isinstance(arg, Param))
         if isinstance(statement, Report):
             types |= {REPORT: U64, FIRST_MESSAGE.source: U32}
             if statement.op == "check" and kernel.has_ticket:
                 types[TICKET.source] = U32
+        elif isinstance(statement, Instr) and statement.op == "tensor_map":
+            maps.append(tensor_map_of(statement))
     slots, offset = [], 0
     for source in sorted(types, key=lambda source: -types[source].size):
         slots.append(Slot(source, types[source], offset, source in written or source.role == "address"))
@@ -54,7 +57,5 @@ def lay_out(kernel: KernelIR, *, describe: bool = False) -> Layout:
         threads=kernel.threads,
         subgroup_size=kernel.subgroup_size if kernel.hardware_subgroups else None,
         shared_bytes=sum(memory.size for memory in used if memory.space == "shared"),
-        tensor_maps=tuple(
-            dict.fromkeys(tensor_map_of(x) for x in instructions(kernel) if x.op == "tensor_map")
-        ),
+        tensor_maps=tuple(dict.fromkeys(maps)),
     )

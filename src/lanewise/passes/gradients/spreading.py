@@ -29,10 +29,9 @@ def spread(adjoint: KernelIR, crowded: Collection[str]) -> tuple[KernelIR, froze
     chosen = {}
     for name in crowded:
         own = [access for argument, access in accesses if argument == shadow_of(name)]
+        only_sums = all(x.op in ("atomic_add", "atomic_add_pair") for x in own)
         # At a constant index, a workgroup has added up its own terms already.
-        if all(x.op.startswith("atomic_add") for x in own) and not all(
-            isinstance(x.args[0], Const) for x in own
-        ):
+        if only_sums and not all(isinstance(x.args[0], Const) for x in own):
             chosen[shadow_of(name)] = name
 
     def rule(builder: Builder, access: Statement) -> Sequence[Value] | None:

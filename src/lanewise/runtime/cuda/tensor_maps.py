@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 
 from lanewise.dtypes import round_up
 from lanewise.layout import TENSOR_MAP_BYTES, WIDE_ACCESS, Layout, Source, TensorMap
@@ -28,32 +28,27 @@ Encoder = Callable[[TensorMap, int, int, int, int], bytes]
 def maps_after(layout: Layout, encode: Encoder) -> Callable[[bytes], bytes]:
     """Gives a function from a launch's block to the bytes that follow it."""
     sources = {x for each in layout.tensor_maps for x in each if isinstance(x, Source)}
-    slots = {slot.source: slot for slot in layout.slots if slot.source in sources}
-    fields = operator.itemgetter(*(slice(x.offset, x.offset + x.type.size) for x in slots.values()))
+    slots = [slot for slot in layout.slots if slot.source in sources]
+    places = [slice(slot.offset, slot.offset + slot.type.size) for slot in slots]
     padding = bytes(round_up(layout.size, TENSOR_MAP_BYTES) - layout.size)
-    kept: dict[object, bytes] = {}
 
-    def number(where: Source | int, block: bytes) -> int:
-        if isinstance(where, int):
-            return where
-        return int(struct.unpack_from(slots[where].type.numpy.char, block, slots[where].offset)[0])
-
-    def encoded(each: TensorMap, block: bytes) -> bytes:
-        address, length, lines, stride = (number(x, block) for x in each[:4])
+    def encoded(each: TensorMap, numbers: dict[Source, int]) -> bytes:
+        address, length, lines, stride = (x if isinstance(x, int) else numbers[x] for x in each[:4])
         if min(length, lines, stride) <= 0 or stride * each.element_bytes % WIDE_ACCESS:
             return bytes(TENSOR_MAP_BYTES)
         # Hopper touches only what a copy names, so the start need not be memory.
         size = (lines * stride + length) * each.element_bytes // WIDE_ACCESS * WIDE_ACCESS
         return encode(each, address - size, length, lines, stride)
 
-    def maps(block: bytes) -> bytes:
-        if (found := kept.get(key := fields(block))) is None:
-            if len(kept) >= _KEPT:
-                kept.clear()
-            found = kept[key] = padding + b"".join(encoded(each, block) for each in layout.tensor_maps)
-        return found
+    @lru_cache(_KEPT)
+    def maps(*fields: bytes) -> bytes:
+        numbers = {
+            slot.source: int.from_bytes(field, "little", signed=slot.type.kind == "i")
+            for slot, field in zip(slots, fields, strict=True)
+        }
+        return padding + b"".join(encoded(each, numbers) for each in layout.tensor_maps)
 
-    return maps
+    return lambda block: maps(*[block[place] for place in places])
 
 
 def encode(gpu: Gpu, each: TensorMap, address: int, length: int, lines: int, stride: int) -> bytes:
