@@ -8,7 +8,7 @@ from abc import abstractmethod
 import numpy as np
 
 from lanewise.dtypes import BOOL, F32, I32, I64, U32, U64, Scalar
-from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.dialect import Dialect, f32_literal
 from lanewise.emit.clike.printer import print_body
 from lanewise.emit.clike.table import FLOATS, INTEGERS, NARROW, NUMBERS, Table, operators
 from lanewise.errors import CompileError
@@ -155,7 +155,7 @@ class Cpp(Dialect):
             # The lowest value has no positive twin to negate.
             return f"({number + 1}{suffix} - 1)" if number == type.lowest < 0 else f"{number}{suffix}"
         if type.bits > 16 and math.isfinite(number):
-            return f"{np.float32(number)!s}f" if type is F32 else repr(float(number))
+            return f32_literal(number) if type is F32 else repr(float(number))
         bits = f"{type.numpy.type(number).view(type.unsigned.numpy):#x}{_SUFFIXES.get(type.unsigned, '')}"
         return f"{type}({bits})" if type.bits == 16 else f"__builtin_bit_cast({type}, {bits})"
 

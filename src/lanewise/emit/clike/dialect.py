@@ -6,6 +6,8 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 
+import numpy as np
+
 from lanewise.dtypes import Scalar
 from lanewise.ir.nodes import (
     Const,
@@ -33,6 +35,11 @@ class Names:
         stem = "_".join(re.findall(r"[a-z][a-z0-9]*", hint.lower()))[:40].rstrip("_") or "t"
         self._uses[stem] += 1
         return f"{stem}_{self._uses[stem] - 1}"
+
+
+def f32_literal(number: float) -> str:
+    """The shortest that identifies it. NumPy's `str` obeys the program's print options, so it may round."""
+    return f"{float(np.format_float_scientific(np.float32(number)))!r}f"
 
 
 def _hint(source: Source) -> str:

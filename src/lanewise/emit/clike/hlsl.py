@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from lanewise.dtypes import BOOL, F32, F64, I32, U32, Scalar
-from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.dialect import Dialect, f32_literal
 from lanewise.emit.clike.hlsl_ops import TABLE, TYPES
 from lanewise.emit.clike.printer import print_body
 from lanewise.emit.limits import check_size, has_types
@@ -149,7 +149,7 @@ class _Hlsl(Dialect):
         bits = int(type.numpy.type(number).view(type.unsigned.numpy))
         if type is F32:
             is_plain = not bits or (math.isfinite(number) and abs(number) >= np.finfo(np.float32).tiny)
-            return f"{np.float32(number)!s}f" if is_plain else f"asfloat({bits:#x}u)"
+            return f32_literal(number) if is_plain else f"asfloat({bits:#x}u)"
         return f"{'asdouble' if type is F64 else 'uint2'}({U32.wrap(bits):#x}u, {bits >> 32:#x}u)"
 
     def parameter(self, value: Param) -> str:

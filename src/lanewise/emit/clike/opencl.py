@@ -12,7 +12,7 @@ import numpy as np
 
 from lanewise.dtypes import BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from lanewise.emit.clike import opencl_atomics
-from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.dialect import Dialect, f32_literal
 from lanewise.emit.clike.opencl_ops import C_TYPES, TABLE
 from lanewise.emit.clike.printer import print_body
 from lanewise.emit.clike.table import may_contract
@@ -183,7 +183,7 @@ class _OpenCl(Dialect):
             # The lowest value has no positive twin to negate.
             return f"({number + 1}{suffix} - 1)" if number == type.lowest < 0 else f"{number}{suffix}"
         if type is not F16 and math.isfinite(number):
-            return f"{np.float32(number)!s}f" if type is F32 else repr(float(number))
+            return f32_literal(number) if type is F32 else repr(float(number))
         bits = type.numpy.type(number).view(type.unsigned.numpy)
         return {F16: "{:#x}", F32: "as_float({:#x}u)", F64: "as_double({:#x}ul)"}[type].format(bits)
 

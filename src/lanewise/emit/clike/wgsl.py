@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from lanewise.dtypes import BOOL, F32, F64, I32, U32, Scalar
-from lanewise.emit.clike.dialect import Dialect
+from lanewise.emit.clike.dialect import Dialect, f32_literal
 from lanewise.emit.clike.printer import print_body
 from lanewise.emit.clike.wgsl_memory import Arrays, value_type
 from lanewise.emit.clike.wgsl_ops import TABLE
@@ -194,7 +194,7 @@ class _Wgsl(Dialect):
         if type is I32:
             return f"i32({number})" if number == I32.lowest else f"{number}i"
         if type.is_float and math.isfinite(number) and abs(number) >= np.finfo(type.numpy).tiny:
-            return f"{np.float32(number)!s}f" if type is F32 else f"{number!r}lf"
+            return f32_literal(number) if type is F32 else f"{number!r}lf"
         bits = int(type.numpy.type(number).view(type.unsigned.numpy))
         if type is F32:
             return f"f32_from_bits({bits:#x}u)" if bits else "0.0f"
