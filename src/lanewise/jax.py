@@ -21,6 +21,7 @@ from jax.experimental.buffer_callback import buffer_callback
 import lanewise as lw
 from lanewise.host.devices import executor_of
 from lanewise.host.views import ForeignMemory, View, view_of
+from lanewise.runtime.float_modes import standard_floats
 
 __all__ = ["op"]
 
@@ -153,7 +154,8 @@ def _borrowed(
     streams, is_on_gpu = executor.runtime.streams, executor.backend.gpu
     previous = streams.visit(context.stream, True) if is_on_gpu else 0
     try:
-        with arrays[0].device:
+        # JAX's threads flush subnormals, which would change the numbers that the function passes to kernels.
+        with arrays[0].device, standard_floats():
             yield arrays[: len(inputs)], arrays[len(inputs) :]
     finally:
         if is_on_gpu:

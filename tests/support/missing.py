@@ -17,7 +17,7 @@ import pytest
 from paths import ROOT
 
 OPTIONAL_PACKAGES = {
-    *("dask", "distributed", "IPython", "jupyter_client", "ml_dtypes", "mypy"),
+    *("dask", "distributed", "IPython", "jax", "jupyter_client", "ml_dtypes", "mypy"),
     *("PIL", "pyopencl", "scipy", "torch", "wgpu"),
 }
 _PREFIX = "not installed: "

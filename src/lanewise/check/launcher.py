@@ -20,6 +20,7 @@ from lanewise.check.supervision import Supervisor
 from lanewise.errors import CheckError
 from lanewise.ir.arguments import FIRST_MESSAGE, REPORT, TICKET
 from lanewise.layout import Source
+from lanewise.runtime.float_modes import standard_floats
 
 _SPARE_STEPS = 12_000
 """For further schedules of a short launch: some tens of milliseconds."""
@@ -60,7 +61,7 @@ class Launcher:
         launch.at_fork = Rehearsals() if settings.detect else None
         launch.on_finding = partial(self._collect, launch) if supervisor.collects else None
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), standard_floats():
                 self._explore(launch)
         except FailedCheck as fault:
             self._record(launch, fault)

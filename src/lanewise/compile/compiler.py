@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from types import FunctionType
 from typing import NamedTuple
@@ -31,6 +30,7 @@ from lanewise.passes import pipeline
 from lanewise.passes.exits import exits_to_branches
 from lanewise.passes.simplify import simplifier
 from lanewise.prelude import fallback
+from lanewise.runtime.float_modes import standard_floats
 from lanewise.traits import Restriction
 
 
@@ -83,7 +83,7 @@ def build(kernel: KernelIR, backend: Backend, target: Target) -> Artifact:
         lowered, by_address = lower(kernel, backend, target), follows_pointers(kernel)
     on_lowered.get()()
     # A GPU's compiler can work on several kernels at once. LLVM's target machines are shared.
-    with nullcontext() if backend.gpu else compiling():
+    with standard_floats() if backend.gpu else compiling():
         binary = assemble(lowered.code, backend, target)
     return Artifact(binary, lowered.layout, lowered.kernel.messages, by_address)
 

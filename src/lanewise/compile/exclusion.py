@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from lanewise.forks import hold_across_fork
+from lanewise.runtime.float_modes import standard_floats
 
 _RECURSION_LIMIT = 20_000
 """The front end and the passes recurse over nested statements and long expressions."""
@@ -25,7 +26,8 @@ on_lowered: ContextVar[Callable[[], None]] = ContextVar("on_lowered", default=la
 @contextmanager
 def compiling() -> Iterator[None]:
     """The front end, the passes and the emitters all run inside this, and are imported inside it."""
-    with _lock:
+    # Folded constants go into the cache, where other threads and processes find them.
+    with _lock, standard_floats():
         limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(limit + _RECURSION_LIMIT)
         # The collector would walk the growing IR again and again, for a third of the time.

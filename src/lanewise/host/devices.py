@@ -21,6 +21,7 @@ from lanewise.host import forking
 from lanewise.host.executor import Executor
 from lanewise.machine import Target
 from lanewise.runtime.base import Adapter, Runtime
+from lanewise.runtime.float_modes import standard_floats
 
 _PLAIN_OPTIONS = {"subgroup_size": None, "emulate": False}
 
@@ -107,7 +108,8 @@ def device(name: str | None = None, **options: Any) -> Device:
         if key not in _opened:
             forking.permit(backend)
             name = backend.device if index == _preferred(backend) else f"{backend.device}:{index}"
-            with _importing_compiler(backend):
+            # A software driver starts the threads that will run kernels, and they inherit this one's mode.
+            with standard_floats(), _importing_compiler(backend):
                 runtime = backend.api.open_runtime(index, **options)
                 verdict = None
                 if runtime.driver_version is not None:
@@ -263,7 +265,8 @@ def _open_gpus(backend: Backend) -> Iterator[tuple[str, Device | DeviceError]]:
 def _adapters(backend: Backend) -> list[Adapter]:
     if not backend.emitter_module:
         return [Adapter("the interpreter", is_gpu=False)]
-    adapters = backend.api.adapters()
+    with standard_floats():
+        adapters = backend.api.adapters()
     forking.note_started(backend)
     if not adapters:
         raise DeviceError(f"the {backend.device} driver is installed, but finds no device")

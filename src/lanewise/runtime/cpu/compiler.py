@@ -78,12 +78,16 @@ def default_target(arch: str | None = None, subgroup_size: int | None = None) ->
     )
 
 
+def host_is_arm() -> bool:
+    return bool(_llvm().get_process_triple().startswith(("aarch64", "arm64")))
+
+
 def _host_extensions() -> tuple[str, ...]:
     """Every one is named, on or off: a virtual machine may lack some that its processor has."""
-    llvm = _llvm()
-    listed = tuple(("+" if present else "-") + name for name, present in llvm.get_host_cpu_features().items())
+    features = _llvm().get_host_cpu_features()
+    listed = tuple(("+" if present else "-") + name for name, present in features.items())
     # LLVM lists none for Apple's processors, but every 64-bit Arm has NEON, with its fma and its `f16`.
-    return (*listed, "+neon") if llvm.get_process_triple().startswith(("aarch64", "arm64")) else listed
+    return (*listed, "+neon") if host_is_arm() else listed
 
 
 @functools.cache

@@ -10,6 +10,11 @@
 ;   system.thread                  The calling thread's number, as Python's `threading` has it.
 ;   system.now                     A steady clock.
 ;   system.allocate, system.free   Memory in whole cache lines.
+;
+; And with x86.ll or arm.ll, which each define these:
+;
+;   processor.swap_float_mode      Sets how this thread rounds floats, and gives the mode that it had.
+;   processor.standard_float_mode  The mode that rounds to the nearest, keeps subnormals and never traps.
 
 %Launch = type {
   ptr,        ; 0 the kernel's `main`
@@ -130,10 +135,15 @@ entry:
   %some = call i64 @llvm.umax.i64(i64 %size, i64 64)
   %workspace = call ptr @system.allocate(i64 %some)
   %failed = icmp eq ptr %workspace, null
-  br i1 %failed, label %fail, label %claim
+  br i1 %failed, label %fail, label %begin
+begin:
+  ; The caller may flush subnormals, and a worker inherits the mode of whichever thread started it.
+  %standard_mode = call i64 @processor.standard_float_mode()
+  %own_mode = call i64 @processor.swap_float_mode(i64 %standard_mode)
+  br label %claim
 claim:
-  %chunk = phi i64 [1, %entry], [%next_chunk, %resize]
-  %before = phi i64 [%begun, %entry], [%now, %resize]
+  %chunk = phi i64 [1, %begin], [%next_chunk, %resize]
+  %before = phi i64 [%begun, %begin], [%now, %resize]
   %first = atomicrmw add ptr %claimed.at, i64 %chunk monotonic
   %any = icmp ult i64 %first, %total
   br i1 %any, label %run, label %done
@@ -168,6 +178,7 @@ stop:
   store atomic i32 1, ptr %stop.at monotonic, align 4
   br label %done
 done:
+  call i64 @processor.swap_float_mode(i64 %own_mode)
   call void @system.free(ptr %workspace)
   ret i1 true
 fail:

@@ -1,26 +1,20 @@
-"""The process's pool of native threads, which `launch.ll` holds: this compiles it and gives the way in."""
+"""The way in to the process's pool of native threads, which `launch.ll` holds."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import hashlib
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int, c_uint64, c_void_p
-from importlib import resources
 
 from lanewise.forks import after_fork
-from lanewise.runtime import disk
-from lanewise.runtime.cpu import compiler
+from lanewise.runtime.cpu import native
 
-if sys.platform == "win32":
-    _SYSTEM, _CLOCK = "windows.ll", 0
-else:
-    _SYSTEM, _CLOCK = "posix.ll", time.CLOCK_MONOTONIC
+_CLOCK = 0 if sys.platform == "win32" else time.CLOCK_MONOTONIC
 
 
 def cores() -> int:
@@ -30,15 +24,7 @@ def cores() -> int:
 @functools.cache
 def launcher() -> Callable[[int, bytes, int, int, int], bool]:
     """`launch` of `launch.ll`."""
-    source = "".join(
-        (resources.files(__package__) / name).read_text("ascii") for name in ("launch.ll", _SYSTEM)
-    )
-    key = hashlib.sha256(f"{compiler.toolchain()}\n{source}".encode()).hexdigest()
-    if (binary := disk.read(key)) is None:
-        disk.write(key, binary := compiler.assemble_plainly(source))
-    library = compiler.link(binary, ["launch", "empty_pool"])
-    # Workers never end, so their code must never be unloaded.
-    library.detach()
+    library = native.library()
     empty_pool = ctypes.PYFUNCTYPE(None, c_uint64, c_uint64, c_int)(library["empty_pool"])
 
     def start_afresh() -> None:

@@ -17,6 +17,7 @@ from lanewise.errors import CompileError
 from lanewise.layout import HEAP, Layout, Source
 from lanewise.machine import SharedBuffers, Target
 from lanewise.runtime.base import Program, Rebuild, Runtime, wait_at_exit
+from lanewise.runtime.float_modes import standard_floats
 from lanewise.runtime.vendors import is_tried
 from lanewise.runtime.webgpu import driver
 from lanewise.runtime.webgpu.memory import WebGpuMemory
@@ -123,7 +124,8 @@ class WebGpuRuntime(Runtime):
                         return
                 # With the lock let go, since a thread that compiles may be waiting for it.
                 code, bound = rebuild(shared) if shared else (binary, layout)
-                with driver.translating():
+                # wgpu reads decimal literals with this thread's rounding.
+                with driver.translating(), standard_floats():
                     variants[shared] = self._pipeline(code, bound), bound
 
         return program
