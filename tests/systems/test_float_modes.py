@@ -8,7 +8,7 @@ import processes
 import pytest
 
 import lanewise as lw
-from lanewise import Array, algorithms, f32
+from lanewise import Array, Const, algorithms, f32, f64
 from lanewise.runtime import cpu, float_modes
 
 # Bits of Arm's FPCR, and of x86's MXCSR.
@@ -22,20 +22,19 @@ MODES = {
 
 def mode_word(name):
     arm, x86 = MODES[name]
-    return float_modes.switch()[1] | (arm if cpu.compiler.host_is_arm() else x86)
+    return float_modes.standard_mode() | (arm if cpu.compiler.host_is_arm() else x86)
 
 
 @contextmanager
 def float_mode(name):
     """Lanewise must leave the mode as it found it."""
-    swap, _ = float_modes.switch()
-    previous = swap(mode_word(name))
+    previous = float_modes.swap_mode(mode_word(name))
     try:
         assert not float_modes.is_standard()
         yield
         assert not float_modes.is_standard()
     finally:
-        swap(previous)
+        float_modes.swap_mode(previous)
 
 
 def inexact(x: Array[f32], y: Array[f32], folded: Array[f32]):
@@ -93,11 +92,10 @@ from lanewise.runtime import float_modes
 os.chdir({str(tmp_path)!r})
 x = np.load("x.npy")
 y, folded = np.empty_like(x), np.empty(3, f32)
-swap, standard = float_modes.switch()
-swap({mode_word("flush") | mode_word("up")})
+standard = float_modes.swap_mode({mode_word("flush") | mode_word("up")})
 launch = lw.kernel(inexact).over(len(x))
 launch(x, y, folded)
-swap(standard)
+float_modes.swap_mode(standard)
 launch(x, y, folded)
 np.savez("found.npz", y, folded)
 """
@@ -134,3 +132,63 @@ def test_a_jax_op_keeps_subnormals():
     x = np.arange(1 << 20, dtype=f32)
     with jax.default_device(jax.devices("cpu")[0]):
         assert np.asarray(jax.jit(shrink)(x)).tobytes() == (x * f32(1e-40)).tobytes()
+
+
+def test_bins_and_kernels_for_different_subnormals_are_kept_apart():
+    @lw.kernel
+    def put(y: Array[f64], value: Const[float]):
+        y[0] = value
+
+    values, y, found = [1e-310, 2e-310, 0.0], np.empty(1), []
+    with lw.device("cpu"), float_mode("flush"):
+        counts = [algorithms.histogram(np.array(values), 1, (low, 1.0))[0] for low in values]
+        for value in values:
+            put.over(1)(y, value)
+            found.append(y[0])
+    assert (counts, found) == ([2, 1, 3], values)
+
+
+def test_dask_keeps_subnormals():
+    import dask.array as da
+
+    import lanewise.dask
+
+    x = np.random.default_rng(0).integers(1, 1 << 23, 400, np.uint32).view(f32)
+    chunks = da.from_array(x, 100)
+    with lw.device("cpu"), float_mode("flush"):
+        ordered, total = da.compute(
+            lanewise.dask.sort(chunks), lanewise.dask.reduce(chunks, dtype=f64), scheduler="synchronous"
+        )
+    assert np.array_equal(ordered, np.sort(x))
+    assert total == x.sum(dtype=f64)
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "square.compile('wgsl', x)",
+        "from lanewise import algorithms; algorithms.reduce(x, lambda a, b: a * b)",
+        "with lw.Tape() as tape: square.over(1)(x)\ntape.gradient(x, x)",
+    ],
+    ids=["export", "operator", "gradient"],
+)
+def test_the_preludes_constants_are_computed_in_the_standard_mode(tmp_path, first_use):
+    main = f"""
+import sys
+from lanewise.runtime import float_modes
+
+class Watcher:
+    def find_spec(name, *_):
+        if name.startswith("lanewise.prelude"):
+            print(float_modes.is_standard())
+
+@lw.kernel
+def square(x):
+    x[0] *= x[0]
+
+x = lw.zeros(1, f32)
+sys.meta_path.insert(0, Watcher)
+float_modes.swap_mode({mode_word("up")})
+{first_use}
+"""
+    assert {*processes.run(processes.write(tmp_path / "program.py", main)).split()} == {"True"}

@@ -9,7 +9,6 @@ import numpy as np
 import numpy.typing as npt
 
 from lanewise.dtypes import is_bf16, numpy_kind
-from lanewise.runtime.float_modes import standard_floats
 
 Keys = npt.NDArray[np.uint64]
 """Values of the input's dtype as `keys.ordered` gives them."""
@@ -27,7 +26,6 @@ class Bins(NamedTuple):
     is within the margin of its bin."""
 
 
-@standard_floats()
 def plan(dtype: np.dtype[Any], count: int, low: Any, high: Any, real: Any) -> Bins:
     """`real` is the type in which the kernel estimates a bin."""
     # NumPy's edges would be of `bf16`, too coarse to tell most bins apart.

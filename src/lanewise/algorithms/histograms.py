@@ -27,6 +27,7 @@ from lanewise.algorithms.tuning import Tiling
 from lanewise.host import copying
 from lanewise.host.devices import executor_of
 from lanewise.host.views import view_of
+from lanewise.runtime.float_modes import standard_floats
 
 MAX_BINS = 1 << 24
 _MAX_COUNTS = 1 << 29
@@ -39,8 +40,9 @@ def histogram(x: AnyArray, bins: int, range: tuple[float, float]) -> AnyArray:
     source = arguments.keys(x, "x")
     (length,), device = source.shape, source.device
     dtype = np.dtype(np.uint8) if source.dtype == np.bool_ else source.dtype
-    bins, low, high = _check(bins, range)
-    layout = _on_device(dtype, bins, low, high, device, executor_of(device).runtime.streams.current())
+    with standard_floats():
+        bins, low, high = _check(bins, range)
+        layout = _on_device(dtype, bins, low, high, device, executor_of(device).runtime.streams.current())
     counts = _zeros(source, bins)
     if length and layout is not None:
         tiling = tuning.tiling("histogram", device, dtype.itemsize, packed=True)

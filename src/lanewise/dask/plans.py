@@ -13,6 +13,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 import lanewise as lw
+from lanewise.runtime.float_modes import standard_floats
 
 Chunk = npt.NDArray[Any]
 Key = tuple[str, int]
@@ -31,7 +32,7 @@ class TaskPlan:
     def add(self, function: Callable[..., object], *inputs: Key, **constants: object) -> Key:
         # Dask groups tasks by name to schedule them, and would search bare constants for keys.
         key = f"lanewise-{function.__name__.strip('_')}-{self._token}", len(self._tasks)
-        self._tasks[key] = (functools.partial(function, **constants), *inputs)
+        self._tasks[key] = (functools.partial(_run, function, **constants), *inputs)
         return key
 
     def fold(self, function: Callable[..., object], parts: Sequence[Key], **constants: object) -> Key:
@@ -49,6 +50,12 @@ class TaskPlan:
         graph = HighLevelGraph.from_collections(self._name, self._tasks, [cast(Any, self._x)])
         meta = np.empty((0,) * len(chunks), self._x.dtype if dtype is None else dtype)
         return da.Array(graph, self._name, chunks, meta=meta)
+
+
+def _run(function: Callable[..., object], /, *inputs: object, **constants: object) -> object:
+    """Tasks compare and convert floats with NumPy, which must agree with the kernels on every worker."""
+    with standard_floats():
+        return function(*inputs, **constants)
 
 
 def check(algorithm: Callable[..., Any], x: object, name: str, *args: object, **keywords: object) -> Any:

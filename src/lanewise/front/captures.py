@@ -6,6 +6,7 @@ a launch asks whether they all still hold. If one does not, the kernel is compil
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
@@ -106,10 +107,10 @@ def fingerprint(value: object, depth: int = 0) -> Any:
     match value:
         case None | int() | str() | bytes() | range():
             return type(value), value
-        case float():
-            return type(value), value.hex()
+        case float():  # To a thread that flushes subnormals, `hex` shows them all as zero.
+            return type(value), struct.pack("d", value)
         case complex():
-            return complex, value.real.hex(), value.imag.hex()
+            return complex, struct.pack("2d", value.real, value.imag)
         case np.generic() | np.ndarray():
             return value.dtype, value.shape, value.tobytes()
         case np.dtype():

@@ -130,7 +130,8 @@ def _find(function: FunctionType) -> FunctionNode:
         return node
     raise CompileError(
         f"{code.co_filename} has changed since {code.co_name} was defined",
-        "reload its module and use the new function, or start the program again",
+        "reload its module and use the new function, or start the program again. If the file is the same, "
+        "Python misread its floats: import it before setting the thread to flush or round them",
     )
 
 

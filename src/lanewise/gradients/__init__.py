@@ -26,6 +26,7 @@ Only `tape` is imported with Lanewise, so that a program that takes no gradient 
 
 from __future__ import annotations
 
+from lanewise.compile.exclusion import compiling
 from lanewise.gradients.tape import Tape
 from lanewise.host import observing
 from lanewise.runtime.streams import Work
@@ -34,7 +35,8 @@ __all__ = ["Tape"]
 
 
 def _record(event: object, work: Work) -> None:
-    from lanewise.gradients.recording import record
+    with compiling():
+        from lanewise.gradients.recording import record
 
     observing.Observer.record = record
     record(event, work)

@@ -18,6 +18,7 @@ from typing import (
     overload,
 )
 
+from lanewise.compile.exclusion import compiling
 from lanewise.compile.options import DEFAULT_WORKGROUP, Options
 from lanewise.host.graph_breaks import breaks_graph
 from lanewise.host.views import OnDevice
@@ -104,7 +105,8 @@ class Kernel(Shipped, Launchable, Generic[P]):
 
         The targets are `"cuda"`, `"spirv"`, `"opencl"`, `"wgsl"`, `"hip"`, `"hlsl"` and `"llvm"`.
         """
-        from lanewise.launch.examples import compile_for
+        with compiling():
+            from lanewise.launch.examples import compile_for
 
         definition = self._definition()
         return compile_for(

@@ -53,13 +53,13 @@ def probe(kernel: FunctionType, function: object, type: Type, executor: Executor
 
 
 def _probe(kernel: FunctionType, function: object, type: Type, executor: Executor) -> _Remembered:
-    from lanewise.compile import compiler
-
     definition, value = (
         Definition(kernel, Options(1, True, False, None)),
         Numbers(type, [0] * len([*leaves(type)])),
     )
     with compiling():
+        from lanewise.compile import compiler
+
         translation, (_, found, constants) = definition.translate(
             definition.roots((function, value, value)),
             Grid((1,), (1,), (1,)),

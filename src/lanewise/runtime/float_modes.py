@@ -10,10 +10,18 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from lanewise.forks import hold_across_fork
+
 _TINY, _EPSILON = sys.float_info.min, sys.float_info.epsilon
+
+# A child must not inherit LLVM from a thread that it does not have. A fork takes the oldest lock last, and so
+# must a thread: this module is imported before those whose locks are held round this one.
+_loading = threading.Lock()
+hold_across_fork(_loading)
 
 
 def is_standard() -> bool:
@@ -23,24 +31,30 @@ def is_standard() -> bool:
 
 @contextmanager
 def standard_floats() -> Iterator[None]:
-    """Gives this thread IEEE's defaults meanwhile."""
+    """Makes it do so meanwhile."""
     # Changing the mode takes LLVM, which a program that uses only a GPU need not load.
     if is_standard():
         yield
         return
-    swap, standard = switch()
-    previous = swap(standard)
+    previous = swap_mode(standard_mode())
     try:
         yield
     finally:
-        swap(previous)
+        swap_mode(previous)
+
+
+def standard_mode() -> int:
+    return _native("processor.standard_float_mode")()
+
+
+def swap_mode(mode: int) -> int:
+    """Sets this thread's, and gives the one that it had."""
+    return _native("processor.swap_float_mode", ctypes.c_uint64)(mode)
 
 
 @functools.cache
-def switch() -> tuple[Callable[[int], int], int]:
-    """A function that sets this thread's mode and gives the last one, and the standard mode."""
-    from lanewise.runtime.cpu import native
+def _native(name: str, *parameters: type[ctypes.c_uint64]) -> Callable[..., int]:
+    with _loading:
+        from lanewise.runtime.cpu import native
 
-    library, word = native.library(), ctypes.c_uint64
-    swap = ctypes.PYFUNCTYPE(word, word)(library["processor.swap_float_mode"])
-    return swap, ctypes.PYFUNCTYPE(word)(library["processor.standard_float_mode"])()
+        return ctypes.PYFUNCTYPE(ctypes.c_uint64, *parameters)(native.library()[name])
