@@ -27,14 +27,22 @@ on_lowered: ContextVar[Callable[[], None]] = ContextVar("on_lowered", default=la
 def compiling() -> Iterator[None]:
     """The front end, the passes and the emitters all run inside this, and are imported inside it."""
     # Folded constants go into the cache, where other threads and processes find them.
-    with _lock, standard_floats():
-        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    # The collector would walk the growing IR again and again, for a third of the time.
+    with _lock, standard_floats(), without_collections():
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _RECURSION_LIMIT)
-        # The collector would walk the growing IR again and again, for a third of the time.
-        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            if was_collecting:
-                gc.enable()
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    if was_on := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -19,14 +19,13 @@ from lanewise.launch.arguments import Numbers
 from lanewise.launch.direct import DirectCall
 from lanewise.launch.grid import Grid, hardware
 from lanewise.launch.variant import Variant
-from lanewise.launch.writing import Writer, indexed
+from lanewise.launch.writing import MEMBERS, Writer, indexed
 from lanewise.layout import Source
 
 Relauncher = Callable[[Mapping[str, Any], Mapping[str, Numbers]], bool]
 """Takes the arrays, which must lie in Lanewise's own allocations, and the numbers. If it gives False, it has
 done nothing, and the launch must go the long way."""
 
-_MEMBERS = {"array": "address", "address": "address", "shape": "shape[{}]", "stride": "strides[{}]"}
 _written: WeakKeyDictionary[Variant, Callable[..., bool]] = WeakKeyDictionary()
 after_fork(_written.clear)
 
@@ -47,13 +46,14 @@ def _write(variant: Variant) -> Callable[..., bool]:
     writer.fill("groups", extent := indexed("groups", 3))
     writer.fill("base", [0, 0, 0])
     for role, name, part in (slot.source for slot in variant.layout.slots):
-        if role == "value":
-            writer.fill_one(Source(role, name, part), f"numbers[{writer.bind(name)}].scalars[{part}]")
-        elif member := _MEMBERS.get(role):
-            array = arrays.setdefault(name, f"v{len(arrays)}")
-            writer.fill_one(Source(role, name, part), f"{array}.{member.format(part)}")
+        if member := MEMBERS.get(role):
+            if role == "value":
+                operand = f"numbers[{writer.bind(name)}]"
+            else:
+                operand = arrays.setdefault(name, f"v{len(arrays)}")
+            writer.fill_one(Source(role, name, part), f"{operand}.{member.format(part)}")
             if member == "address":
-                views[name] = array
+                views[name] = operand
     thread = writer.bind(variant.executor.thread)
     writer.require(f"{writer.bind(variant.executor)}.thread is {thread}")  # A fork replaces it.
     writer.require(

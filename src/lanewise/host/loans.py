@@ -18,7 +18,7 @@ import gc
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import chain, compress, repeat, tee
 from operator import itemgetter
@@ -26,6 +26,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ref
 
+from lanewise.compile.exclusion import without_collections
 from lanewise.host import pytorch
 from lanewise.host.batches import Backing
 from lanewise.host.graph_breaks import breaks_graph, hide_from_compiler
@@ -132,7 +133,7 @@ def _on_collection(
 
 
 def _find_tensors(owner: Backing, search: _Search) -> None:
-    with _without_collections():
+    with without_collections():
         tensors = [*_young_tensors(), *_ageing]
     tensors += [aged() for aged in search.aged]
     found: dict[Any, tuple[tuple[int, int], list[Any]]] = {}
@@ -144,17 +145,6 @@ def _find_tensors(owner: Backing, search: _Search) -> None:
             _note_loan(owner, bounds, sharers)
     if gc.get_count()[0] > _MAX_YOUNG:  # The collector is off, so every search would see them all again.
         gc.collect(0)
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    if was_on := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _young_tensors() -> Iterator[Any]:

@@ -23,7 +23,7 @@ from lanewise.host.views import ForeignMemory, View, is_read_only
 from lanewise.launch.arguments import Constant, Held, Numbers, Operand, key_of, naming
 from lanewise.launch.grid import Axes, Grid, hardware
 from lanewise.launch.leaves import Leaf, Path, Widths, make_leaf, make_leaves, walk
-from lanewise.launch.writing import Writer, indexed
+from lanewise.launch.writing import MEMBERS, Writer, indexed
 from lanewise.layout import Layout, Source, accumulators_of, shadow_of
 from lanewise.machine import SharedBuffers
 from lanewise.runtime.base import Program
@@ -35,14 +35,6 @@ if TYPE_CHECKING:
 _MAX_LOADED = 4096
 """Programs kept for kernels yet to be defined. One that a variant uses stays loaded in any case."""
 _FLOATS = [type for type in SCALARS.values() if type.is_float]
-_MEMBERS = {
-    "array": "address",
-    "address": "address",
-    "shape": "shape",
-    "stride": "strides",
-    "value": "scalars",
-}
-"""Which member of an operand fills a slot of each role."""
 
 Operands = Mapping[str, Operand]
 """By the names of their paths."""
@@ -199,11 +191,9 @@ class Variant:
             writer.fill(role, indexed(role, 3))
         self.fill_own_slots(writer, "ticket")
         for role, name, part in (slot.source for slot in self.layout.slots):
-            if member := _MEMBERS.get(role):
-                found = f"operands[{writer.bind(name)}].{member}"
-                writer.fill_one(
-                    Source(role, name, part), found if member == "address" else f"{found}[{part}]"
-                )
+            if member := MEMBERS.get(role):
+                found = f"operands[{writer.bind(name)}].{member.format(part)}"
+                writer.fill_one(Source(role, name, part), found)
         packer: _Packer = writer.function(
             "grid, groups, base, operands, ticket", [f"return {writer.block(self.layout)}"]
         )

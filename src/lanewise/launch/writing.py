@@ -14,6 +14,14 @@ from typing import Any
 from lanewise.layout import Layout, Role, Source
 
 CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
+MEMBERS = {
+    "array": "address",
+    "address": "address",
+    "shape": "shape[{}]",
+    "stride": "strides[{}]",
+    "value": "scalars[{}]",
+}
+"""By a slot's role, the member of its operand that goes into it. The braces take the slot's part."""
 
 
 class Writer:
